@@ -1,0 +1,104 @@
+// The matrix product inside the fused kernels. Their operands are small, already in cache and used
+// many times, and a BLAS call would pack them afresh each time.
+#if defined(TFPOINT_CPU_MATMUL_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef TFPOINT_CPU_MATMUL_INL_H_
+#undef TFPOINT_CPU_MATMUL_INL_H_
+#else
+#define TFPOINT_CPU_MATMUL_INL_H_
+#endif
+
+#include "cpu/simd-inl.h"
+#include "jobs.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tfpoint::cpu::HWY_NAMESPACE {
+
+// A tile of the product fills the vector registers: 32 on AVX-512 and NEON, 16 otherwise.
+constexpr int kTileRows = 6;
+constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
+constexpr int kPanelWidth = kTileVectors * kLanes;
+
+// A row length with room for whole panels and tiles. It is no power of two, so that consecutive
+// rows fall in different cache sets.
+constexpr int64_t PaddedStride(int64_t columns) { return RoundUp(columns, kPanelWidth) + 16; }
+
+// The left factor, in any layout: element (i, k) is data[i * row_stride + k * depth_stride].
+struct LeftFactor {
+  const float* data;
+  int64_t row_stride, depth_stride;
+};
+
+template <int kVectors, bool kAccumulate>
+HWY_INLINE void MultiplyTile(LeftFactor a, int64_t depth, const float* panel, float* c,
+                             int64_t c_stride) {
+  Floats sums[kTileRows][kVectors];
+  HWY_UNROLL(8)
+  for (int i = 0; i < kTileRows; ++i) {
+    HWY_UNROLL(4)
+    for (int v = 0; v < kVectors; ++v) {
+      sums[i][v] =
+          kAccumulate ? hn::LoadU(kFloats, c + i * c_stride + v * kLanes) : hn::Zero(kFloats);
+    }
+  }
+  for (int64_t k = 0; k < depth; ++k) {
+    Floats b[kVectors];
+    HWY_UNROLL(4)
+    for (int v = 0; v < kVectors; ++v) {
+      b[v] = hn::Load(kFloats, panel + k * kPanelWidth + v * kLanes);
+    }
+    HWY_UNROLL(8)
+    for (int i = 0; i < kTileRows; ++i) {
+      const Floats left = hn::Set(kFloats, a.data[i * a.row_stride + k * a.depth_stride]);
+      HWY_UNROLL(4)
+      for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::MulAdd(left, b[v], sums[i][v]);
+    }
+  }
+  HWY_UNROLL(8)
+  for (int i = 0; i < kTileRows; ++i) {
+    HWY_UNROLL(4)
+    for (int v = 0; v < kVectors; ++v) {
+      hn::StoreU(sums[i][v], kFloats, c + i * c_stride + v * kLanes);
+    }
+  }
+}
+
+// c[rows, width] = (or +=) a[rows, depth] @ panel[depth, kPanelWidth].
+// It works in whole tiles, so `a` and `c` need room for rows and columns past those asked for.
+template <bool kAccumulate>
+HWY_NOINLINE void MultiplyPanel(LeftFactor a, int64_t rows, int64_t depth, const float* panel,
+                                int64_t width, float* c, int64_t c_stride) {
+  for (int64_t i = 0; i < rows; i += kTileRows) {
+    const LeftFactor tile{a.data + i * a.row_stride, a.row_stride, a.depth_stride};
+    if (width <= 2 * kLanes) {
+      MultiplyTile<2, kAccumulate>(tile, depth, panel, c + i * c_stride, c_stride);
+    } else {
+      MultiplyTile<kTileVectors, kAccumulate>(tile, depth, panel, c + i * c_stride, c_stride);
+    }
+  }
+}
+
+// Matrices of one shape, each cut into panels of kPanelWidth columns and padded with zeros.
+class Panels {
+ public:
+  Panels(int64_t matrices, int64_t rows, int64_t columns)
+      : count_(CeilDiv(columns, kPanelWidth)),
+        panel_size_(RoundUp(rows, kTileRows) * kPanelWidth),
+        data_(matrices * count_ * panel_size_) {}
+
+  int64_t panel_size() const { return panel_size_; }
+  const float* at(int64_t matrix, int64_t panel) const { return &data_[Start(matrix, panel)]; }
+  float* at(int64_t matrix, int64_t panel) { return &data_[Start(matrix, panel)]; }
+
+ private:
+  int64_t Start(int64_t matrix, int64_t panel) const {
+    return (matrix * count_ + panel) * panel_size_;
+  }
+
+  int64_t count_, panel_size_;
+  Buffer<float> data_;
+};
+
+}  // namespace tfpoint::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

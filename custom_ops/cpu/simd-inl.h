@@ -1,0 +1,54 @@
+// Vector types, and loops over rows of any length.
+#if defined(TFPOINT_CPU_SIMD_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef TFPOINT_CPU_SIMD_INL_H_
+#undef TFPOINT_CPU_SIMD_INL_H_
+#else
+#define TFPOINT_CPU_SIMD_INL_H_
+#endif
+
+#include <cstdint>
+
+#include "cpu/buffer.h"
+#include "hwy/highway.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tfpoint::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using FloatTag = hn::ScalableTag<float>;
+using IntTag = hn::ScalableTag<int32_t>;
+using Floats = hn::Vec<FloatTag>;
+using Ints = hn::Vec<IntTag>;
+constexpr FloatTag kFloats;
+constexpr IntTag kInts;
+constexpr int kLanes = hn::MaxLanes(kFloats);
+
+// Calls body(tag, i) over [0, count): whole vectors first, then one lane at a time.
+template <class Body>
+HWY_INLINE void ForEachVector(int64_t count, const Body& body) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) body(kFloats, i);
+  for (; i < count; ++i) body(hn::CappedTag<float, 1>(), i);
+}
+
+template <class D>
+HWY_INLINE void AddTo(hn::Vec<D> value, D d, float* target) {
+  hn::StoreU(hn::Add(hn::LoadU(d, target), value), d, target);
+}
+
+HWY_INLINE void AddRow(const float* source, int64_t count, float* target) {
+  ForEachVector(
+      count, [=](auto d, int64_t i) HWY_ATTR { AddTo(hn::LoadU(d, source + i), d, target + i); });
+}
+
+// Passes NaN on, so that a diverged training shows in its loss.
+template <class V>
+HWY_INLINE V Relu(V x) {
+  return hn::IfThenZeroElse(hn::Lt(x, hn::Zero(hn::DFromV<V>())), x);
+}
+
+}  // namespace tfpoint::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,181 @@
+// What each kernel reads and writes, as pointers and sizes. The glue checks a request and fills in
+// one of these; a device has an overload of `Run` for each job that it can do.
+#pragma once
+
+#include <cstdint>
+
+#include "rules.h"
+
+namespace tfpoint {
+
+struct FarthestPointSample {
+  Clouds points;
+  const int32_t* starts;  // [batch], or null for 0
+  int32_t num_samples;
+  int32_t* indices;  // [batch, num_samples]
+};
+
+struct Knn {
+  Clouds points, queries;
+  Neighbors found;
+};
+
+struct BallQuery {
+  Clouds points, queries;
+  float squared_radius;
+  Neighbors found;
+};
+
+struct OctantSearch {
+  Clouds points;
+  float squared_radius;
+  bool nearest;
+  Neighbors found;  // a row for each point and octant
+};
+
+// Which rows of a table [batch, points, planes, channels] add up to each row of a result
+// [batch, rows, channels]. With several planes, term t reads plane t.
+struct GatherPlan {
+  const int32_t* indices;  // [batch, rows, terms]
+  const float* weights;    // [batch, rows, terms], or null for 1. A zero weight skips its term.
+  int64_t batch, points, planes, rows, terms, channels;
+
+  // Where a term's row starts in the table, given the point that it names.
+  TFPOINT_INLINE int64_t Offset(int64_t cloud, int64_t point, int64_t term) const {
+    return ((cloud * points + point) * planes + (planes > 1 ? term : 0)) * channels;
+  }
+};
+
+struct Gather {
+  GatherPlan plan;
+  const float* table;
+  float* result;
+};
+
+struct GatherGrad {
+  GatherPlan plan;
+  const float* result_grad;
+  float* table_grad;
+};
+
+struct PoolShape {
+  int64_t batch;
+  int32_t points, channels, k;
+};
+
+struct TopKPool {
+  PoolShape shape;
+  const float* features;   // [batch, points, channels]
+  const int32_t* lengths;  // [batch], or null
+  float* values;           // [batch, k, channels]
+  int32_t* indices;        // [batch, k, channels]; -1 for an empty cloud
+};
+
+struct TopKPoolGrad {
+  PoolShape shape;
+  const int32_t* indices;
+  const float* values_grad;
+  float* features_grad;
+};
+
+// The jobs below fuse the steps around batch normalisation. Vectors have one entry a channel.
+
+struct Matrix {
+  const float* data;
+  int64_t rows, channels;
+};
+
+struct MomentsOutput {
+  float *mean, *variance;
+};
+
+struct MomentsUpstream {
+  const float *mean, *mean_grad, *variance_grad;
+};
+
+struct Affine {
+  const float *scale, *shift;
+};
+
+struct AffineGrad {
+  float *scale, *shift;
+};
+
+struct Moments {
+  Matrix x;
+  MomentsOutput moments;
+};
+
+// x_grad = direct_grad + what reaches x through its moments. The two may be one buffer.
+struct MomentsGrad {
+  Matrix x;
+  MomentsUpstream upstream;
+  const float* direct_grad;
+  float* x_grad;
+};
+
+// y = relu(x * scale + shift) + addend
+struct ScaleShiftRelu {
+  Matrix x;
+  Affine affine;
+  const float* addend;  // may be null
+  float* y;
+};
+
+struct ScaleShiftReluGrad {
+  Matrix x;
+  Affine affine;
+  const float* y_grad;
+  float* x_grad;
+  AffineGrad affine_grad;
+};
+
+// A tensor [batch, points, octants, channels] that is never stored:
+// rows[b, n, o] = sum over s of table[b, indices[b, n, o, s], s] - centers[b, n].
+struct OctantRows {
+  const float* table;      // [batch, points, slots, channels]
+  const float* centers;    // [batch, points, channels]
+  const int32_t* indices;  // [batch, points, octants, slots]
+  int64_t batch, points, slots, channels;
+};
+
+struct OctantRowsGrad {
+  float *table, *centers;
+};
+
+struct OctantMoments {
+  OctantRows rows;
+  MomentsOutput moments;
+};
+
+// Adds to `rows_grad` what reaches the rows through their moments.
+struct OctantMomentsGrad {
+  OctantRows rows;
+  MomentsUpstream upstream;
+  OctantRowsGrad rows_grad;
+};
+
+// y[b, n] = sum over o of relu(rows[b, n, o] * scale + shift) @ kernel[o]
+struct OctantDense {
+  OctantRows rows;
+  Affine affine;
+  const float* kernel;  // [octants, channels, filters]
+  int64_t filters;
+  float* y;  // [batch, points, filters]
+};
+
+struct OctantDenseGrad {
+  OctantRows rows;
+  Affine affine;
+  const float* kernel;
+  int64_t filters;
+  const float* y_grad;
+  OctantRowsGrad rows_grad;
+  AffineGrad affine_grad;
+  float* kernel_grad;
+};
+
+TFPOINT_INLINE constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
+TFPOINT_INLINE constexpr int64_t RoundUp(int64_t a, int64_t b) { return CeilDiv(a, b) * b; }
+
+}  // namespace tfpoint

@@ -1,0 +1,8 @@
+"""Deep learning on point clouds for TensorFlow 2 and Keras."""
+
+from importlib.metadata import version
+
+from tfpoint import data, layers, models, ops
+
+__version__ = version("tfpoint")
+__all__ = ["data", "layers", "models", "ops"]

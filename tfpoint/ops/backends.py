@@ -1,0 +1,52 @@
+"""Chooses between the compiled ops and stock TensorFlow ops, when a function is traced."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+
+import tensorflow as tf
+
+from tfpoint.ops import native, portable
+from tfpoint.ops.native import library
+
+# One choice for the whole process: tf.distribute traces its replicas in threads of their own.
+_selected = "native" if library.is_loaded() else "portable"
+
+
+@contextmanager
+def backend(name: str) -> Iterator[None]:
+    """Selects `"native"` or `"portable"` for the ops that are run or traced inside the block."""
+    global _selected
+    if name not in ("native", "portable"):
+        raise ValueError(f"backend must be 'native' or 'portable'; received {name!r}.")
+    if name == "native" and not library.is_loaded():
+        raise RuntimeError(library.FAILURE)
+    previous, _selected = _selected, name
+    try:
+        yield
+    finally:
+        _selected = previous
+
+
+def current_backend() -> str:
+    """The backend that an op called here would use."""
+    return "portable" if _selected == "portable" or in_xla() or on_gpu() else "native"
+
+
+def implementation(dtype: tf.DType = tf.float32) -> ModuleType:
+    """The module that holds the current backend's ops. The native ones are float32 only."""
+    return native if dtype == tf.float32 and current_backend() == "native" else portable
+
+
+def in_xla() -> bool:
+    return not tf.executing_eagerly() and tf.__internal__.get_enclosing_xla_context() is not None
+
+
+def on_gpu() -> bool:
+    """Whether an op made here goes to a GPU. In a graph, one with no device named does."""
+    return bool(tf.config.get_visible_devices("GPU")) and "CPU" not in tf.identity(0.0).device
+
+
+def can_raise() -> bool:
+    """XLA drops assertions, and on a GPU each would make the host wait."""
+    return not (in_xla() or on_gpu())

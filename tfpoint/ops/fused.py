@@ -1,0 +1,67 @@
+"""The steps around batch normalisation, fused where the backend can. Layers are built on these."""
+
+from typing import NamedTuple, TypeVar
+
+import tensorflow as tf
+
+from tfpoint.ops import backends, native, portable
+
+
+class OctantRows(NamedTuple):
+    """Stands for a tensor `[B, N, 8, C]` that the native backend never stores."""
+
+    table: tf.Tensor
+    centers: tf.Tensor
+    indices: tf.Tensor
+
+
+Rows = TypeVar("Rows", tf.Tensor, OctantRows)
+
+
+def octant_rows(table: tf.Tensor, centers: tf.Tensor, indices: tf.Tensor) -> tf.Tensor | OctantRows:
+    """`rows[b, n, o] = sum over s of table[b, indices[b, n, o, s], s] - centers[b, n]`.
+
+    The result is for `moments` and `octant_dense`.
+    """
+    if backends.implementation(table.dtype) is native:
+        return OctantRows(table, centers, indices)
+    return portable.gather_sum(table, indices, None) - centers[:, :, None]
+
+
+def moments(x: Rows) -> tuple[Rows, tf.Tensor, tf.Tensor]:
+    """Returns `x`, and the mean and variance of each of its channels.
+
+    Go on with the returned `x`: its gradient and the moments' are then added in place.
+    """
+    if isinstance(x, OctantRows):
+        table, centers, mean, variance = native.octant_moments(*x)
+        return OctantRows(table, centers, x.indices), mean, variance
+    return backends.implementation(x.dtype).moments(x)
+
+
+def scale_shift_relu(
+    x: tf.Tensor, scale: tf.Tensor, shift: tf.Tensor, addend: tf.Tensor | None = None
+) -> tf.Tensor:
+    """`relu(x * scale + shift) + addend`, with a scale and a shift for each channel."""
+    return backends.implementation(x.dtype).scale_shift_relu(x, scale, shift, addend)
+
+
+def octant_dense(rows: tf.Tensor | OctantRows, scale: tf.Tensor, shift: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    """`sum over o of relu(rows[:, :, o] * scale + shift) @ kernel[o]`, in the kernel's dtype."""
+    if isinstance(rows, OctantRows):
+        y = native.octant_dense(*rows, scale, shift, tf.cast(kernel, tf.float32))
+        return tf.cast(y, kernel.dtype)
+    hidden = tf.cast(scale_shift_relu(rows, scale, shift), kernel.dtype)
+    return dense(hidden, kernel, axes=2)
+
+
+def dense(x: tf.Tensor, kernel: tf.Tensor, axes: int = 1) -> tf.Tensor:
+    """Contracts the last `axes` of `x` with the first of `kernel`, as one matrix product.
+
+    `tf.matmul` on a batch would hold a gradient of the kernel for each cloud.
+    """
+    depth, trailing = kernel.shape[:axes].num_elements(), kernel.shape[axes:].as_list()
+    y = tf.matmul(tf.reshape(x, [-1, depth]), tf.reshape(kernel, [depth, -1]))
+    shape = tf.shape(x)
+    leading = [size or shape[axis] for axis, size in enumerate(x.shape[:-axes])]
+    return tf.reshape(y, leading + trailing)

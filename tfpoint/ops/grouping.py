@@ -1,0 +1,51 @@
+"""Moves values between points: by index, or by distance."""
+
+import tensorflow as tf
+
+from tfpoint.ops import arguments, backends, native
+from tfpoint.ops.arguments import TensorLike
+from tfpoint.ops.neighbors import knn
+
+
+def group(values: TensorLike, indices: TensorLike) -> tf.Tensor:
+    """Gathers rows of `values [B, N, C]` by `indices [B, ...]`, into `[B, ..., C]`.
+
+    It is differentiable. An index out of range is an error; where none can be raised (on a GPU,
+    under XLA) its row is NaN.
+    """
+    values = arguments.features("values", values, floating=False)
+    indices = arguments.integers("indices", indices)
+    if indices.shape.rank == 0:
+        raise ValueError("indices must have shape [B, ...]; received a scalar.")
+    arguments.same_leading("indices", indices, "values", values, 1)
+    implementation = backends.implementation(values.dtype)
+    if implementation is native:
+        return native.group(values, indices)
+    in_range = (indices >= 0) & (indices < tf.shape(values)[1])
+    if backends.can_raise() or not values.dtype.is_floating:
+        arguments.require(in_range, "indices must be from 0 to the last point's index", indices)
+        return implementation.group(values, indices)
+    rows = implementation.group(values, tf.where(in_range, indices, 0))
+    return tf.where(in_range[..., None], rows, tf.cast(float("nan"), rows.dtype))
+
+
+def interpolate(
+    values: TensorLike, xyz: TensorLike, queries: TensorLike, *, lengths: TensorLike | None = None
+) -> tf.Tensor:
+    """Carries `values [B, N, C]`, known at `xyz [B, N, 3]`, to `queries [B, Q, 3]`.
+
+    Returns:
+        `[B, Q, C]`: the mean of the three nearest points' values, weighted by 1/d². A query on a
+        point gets that point's value. A query that is not finite, or whose cloud is empty, gets 0.
+    """
+    values, xyz = arguments.features("values", values), arguments.coordinates("xyz", xyz)
+    arguments.same_leading("values", values, "xyz", xyz, 2)
+    near = knn(xyz, arguments.coordinates("queries", queries, may_be_empty=True), k=3, lengths=lengths)
+    squared = tf.minimum(near.squared_distances, tf.float32.max)
+    # Weights relative to the nearest point's neither overflow nor depend on the units.
+    on_point = squared == 0
+    weights = tf.where(on_point, 1.0, squared[..., :1] / tf.where(on_point, 1.0, squared))
+    weights = tf.where(tf.sequence_mask(near.counts, 3), weights, 0.0)
+    weights /= tf.maximum(tf.reduce_sum(weights, -1, keepdims=True), 0.5)
+    gather_sum = backends.implementation(values.dtype).gather_sum
+    return gather_sum(values[:, :, None], near.indices, tf.cast(weights, values.dtype))

@@ -1,0 +1,62 @@
+"""The compiled ops, under the signatures of `tfpoint.ops.portable`. Arguments come checked."""
+
+import tensorflow as tf
+
+from tfpoint.ops.native import gradients  # noqa: F401  (registers them)
+from tfpoint.ops.native.library import OPS
+
+Found = tuple[tf.Tensor, tf.Tensor, tf.Tensor]
+
+
+def _optional(tensor: tf.Tensor | None) -> list[tf.Tensor]:
+    return [] if tensor is None else [tensor]
+
+
+def farthest_point_sample(
+    xyz: tf.Tensor, num_samples: int | tf.Tensor, lengths: tf.Tensor | None, starts: tf.Tensor | None
+) -> tf.Tensor:
+    return OPS.tfpoint_farthest_point_sample(num_samples, xyz, _optional(lengths), _optional(starts))
+
+
+def knn(xyz: tf.Tensor, lengths: tf.Tensor | None, queries: tf.Tensor, query_lengths: tf.Tensor | None, k: int) -> Found:
+    return OPS.tfpoint_knn(xyz, _optional(lengths), queries, _optional(query_lengths), k=k)
+
+
+def ball_query(
+    xyz: tf.Tensor, lengths: tf.Tensor | None, queries: tf.Tensor, query_lengths: tf.Tensor | None, radius: float, k: int
+) -> Found:
+    return OPS.tfpoint_ball_query(xyz, _optional(lengths), queries, _optional(query_lengths), radius=radius, k=k)
+
+
+def octant_search(xyz: tf.Tensor, lengths: tf.Tensor | None, radius: float, per_octant: int, nearest: bool) -> Found:
+    return OPS.tfpoint_octant_search(xyz, _optional(lengths), radius=radius, per_octant=per_octant, nearest=nearest)
+
+
+def group(table: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
+    return OPS.tfpoint_group(table, indices)
+
+
+def gather_sum(table: tf.Tensor, indices: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
+    return OPS.tfpoint_gather_sum(table, indices, _optional(weights))
+
+
+def top_k_pool(features: tf.Tensor, k: int, lengths: tf.Tensor | None) -> tf.Tensor:
+    return OPS.tfpoint_top_k_pool(features, _optional(lengths), k=k).values
+
+
+def moments(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    return OPS.tfpoint_moments(x)
+
+
+def scale_shift_relu(x: tf.Tensor, scale: tf.Tensor, shift: tf.Tensor, addend: tf.Tensor | None) -> tf.Tensor:
+    return OPS.tfpoint_scale_shift_relu(x, scale, shift, _optional(addend))
+
+
+def octant_moments(table: tf.Tensor, centers: tf.Tensor, indices: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    return OPS.tfpoint_octant_moments(table, centers, indices)
+
+
+def octant_dense(
+    table: tf.Tensor, centers: tf.Tensor, indices: tf.Tensor, scale: tf.Tensor, shift: tf.Tensor, kernel: tf.Tensor
+) -> tf.Tensor:
+    return OPS.tfpoint_octant_dense(table, centers, indices, scale, shift, kernel)
