@@ -35,11 +35,8 @@ void GatherRows(const Gather job, int64_t cloud, Span rows) {
     float* target = job.result + (cloud * job.plan.rows + row) * channels;
     if (!copies) std::fill_n(target, channels, 0.0f);
     ForEachTerm(job.plan, cloud, row, [&](int64_t offset, float weight) HWY_ATTR {
-      const float* source = job.table + offset;
-      if (!copies) return AddScaledRow(source, weight, channels, target);
-      ForEachVector(channels, [=](auto d, int64_t i) HWY_ATTR {
-        hn::StoreU(hn::LoadU(d, source + i), d, target + i);
-      });
+      if (copies) return CopyRow(job.table + offset, channels, target);
+      AddScaledRow(job.table + offset, weight, channels, target);
     });
   }
 }

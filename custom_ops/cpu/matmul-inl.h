@@ -28,9 +28,14 @@ struct LeftFactor {
   int64_t row_stride, depth_stride;
 };
 
+// The right factor: kPanelWidth columns, with every row on a vector's boundary.
+struct Panel {
+  const float* data;
+  int64_t row_stride = kPanelWidth;
+};
+
 template <int kVectors, bool kAccumulate>
-HWY_INLINE void MultiplyTile(LeftFactor a, int64_t depth, const float* panel, float* c,
-                             int64_t c_stride) {
+HWY_INLINE void MultiplyTile(LeftFactor a, int64_t depth, Panel panel, float* c, int64_t c_stride) {
   Floats sums[kTileRows][kVectors];
   HWY_UNROLL(8)
   for (int i = 0; i < kTileRows; ++i) {
@@ -44,7 +49,7 @@ HWY_INLINE void MultiplyTile(LeftFactor a, int64_t depth, const float* panel, fl
     Floats b[kVectors];
     HWY_UNROLL(4)
     for (int v = 0; v < kVectors; ++v) {
-      b[v] = hn::Load(kFloats, panel + k * kPanelWidth + v * kLanes);
+      b[v] = hn::Load(kFloats, panel.data + k * panel.row_stride + v * kLanes);
     }
     HWY_UNROLL(8)
     for (int i = 0; i < kTileRows; ++i) {
@@ -65,7 +70,7 @@ HWY_INLINE void MultiplyTile(LeftFactor a, int64_t depth, const float* panel, fl
 // c[rows, width] = (or +=) a[rows, depth] @ panel[depth, kPanelWidth].
 // It works in whole tiles, so `a` and `c` need room for rows and columns past those asked for.
 template <bool kAccumulate>
-HWY_NOINLINE void MultiplyPanel(LeftFactor a, int64_t rows, int64_t depth, const float* panel,
+HWY_NOINLINE void MultiplyPanel(LeftFactor a, int64_t rows, int64_t depth, Panel panel,
                                 int64_t width, float* c, int64_t c_stride) {
   for (int64_t i = 0; i < rows; i += kTileRows) {
     const LeftFactor tile{a.data + i * a.row_stride, a.row_stride, a.depth_stride};

@@ -132,7 +132,7 @@ class Forward {
       for (int64_t panel = 0; panel < panels.count(); ++panel) {
         const Span span = panels[panel];
         MultiplyPanel<false>({factors_.data(), stride_, 1}, count, channels,
-                             kernel_.at(term, panel), span.size(), products_.data(), kPanelWidth);
+                             {kernel_.at(term, panel)}, span.size(), products_.data(), kPanelWidth);
         for (int64_t i = 0; i < count; ++i) {
           AddRow(&products_[i * kPanelWidth], span.size(), y + points[i] * filters + span.begin);
         }
@@ -148,64 +148,76 @@ class Forward {
   Buffer<float> factors_, products_;
 };
 
-// Works on one panel of h's channels, whose gradients no other thread touches.
+// Works on a band of h's channels, in whole panels, whose gradients no other thread touches.
 class Backward {
  public:
-  static constexpr int64_t kTilePoints = 512;
+  static constexpr int64_t kTilePoints = 256;
 
-  Backward(const OctantDenseGrad& job, const Panels& transposed_kernel)
+  Backward(const OctantDenseGrad& job, const Panels& transposed_kernel, Span band,
+           Panels& kernel_grad)
       : job_(job),
         transposed_kernel_(transposed_kernel),
+        kernel_grad_(kernel_grad),
+        band_(band),
+        affine_{job.affine.scale + band.begin, job.affine.shift + band.begin},
+        stride_(PaddedStride(band.size())),
         y_stride_(PaddedStride(job.filters)),
-        plan_(kTilePoints, kPanelWidth),
+        plan_(kTilePoints, stride_),
         y_grads_(kChunkRows * y_stride_),
-        values_(kChunkRows * kPanelWidth),
+        values_(kChunkRows * stride_),
         factors_(values_.size()),
-        factor_grads_(values_.size()),
-        own_grads_(kTilePoints * kPanelWidth) {}
+        own_grads_(kTilePoints * stride_) {}
 
-  void Run(int64_t cloud, int64_t panel, Panels& kernel_grad, float* shift_sums,
-           float* scale_sums) {
-    const Span span = Blocks{job_.rows.channels, kPanelWidth}[panel];
-    const CloudRows rows(job_.rows, cloud, span);
-    const Affine affine{job_.affine.scale + span.begin, job_.affine.shift + span.begin};
-    for (int32_t point = 0; point < job_.rows.points; ++point)
+  void Run(int64_t cloud, float* shift_sums, float* scale_sums) {
+    const CloudRows rows(job_.rows, cloud, band_);
+    for (int32_t point = 0; point < job_.rows.points; ++point) {
       rows.ClearGradient(point, job_.rows_grad);
+    }
     const Blocks tiles{job_.rows.points, kTilePoints};
     for (int64_t t = 0; t < tiles.count(); ++t) {
-      plan_.Make(rows, affine, tiles[t]);
-      std::fill_n(own_grads_.begin(), tiles[t].size() * kPanelWidth, 0.0f);
+      plan_.Make(rows, affine_, tiles[t]);
+      std::fill_n(own_grads_.begin(), tiles[t].size() * stride_, 0.0f);
       plan_.ForEachChunk([&](int term, const int32_t* points, int64_t count) HWY_ATTR {
-        LoadChunk(rows, affine, cloud, term, points, count);
-        MultiplyPanel<true>({y_grads_.data(), 1, y_stride_}, job_.filters, count, factors_.data(),
-                            span.size(), kernel_grad.at(term, panel), kPanelWidth);
-        MultiplyPanel<false>({y_grads_.data(), y_stride_, 1}, count, job_.filters,
-                             transposed_kernel_.at(term, panel), span.size(), factor_grads_.data(),
-                             kPanelWidth);
+        LoadChunk(rows, cloud, term, points, count);
+        Multiply(term, count);
         for (int64_t i = 0; i < count; ++i) {
-          float* own_grad = &own_grads_[(points[i] - tiles[t].begin) * kPanelWidth];
-          ScatterRow(rows, affine, points[i], term, i, own_grad, shift_sums + span.begin,
-                     scale_sums + span.begin);
+          float* own_grad = &own_grads_[(points[i] - tiles[t].begin) * stride_];
+          ScatterRow(rows, points[i], term, i, own_grad, shift_sums + band_.begin,
+                     scale_sums + band_.begin);
         }
       });
     }
   }
 
  private:
-  void LoadChunk(const CloudRows& rows, Affine affine, int64_t cloud, int term,
-                 const int32_t* points, int64_t count) {
+  void LoadChunk(const CloudRows& rows, int64_t cloud, int term, const int32_t* points,
+                 int64_t count) {
     const float* y_grad = job_.y_grad + cloud * job_.rows.points * job_.filters;
     for (int64_t i = 0; i < count; ++i) {
-      std::copy_n(y_grad + points[i] * job_.filters, job_.filters, &y_grads_[i * y_stride_]);
-      float* value = &values_[i * kPanelWidth];
-      plan_.WriteFactor(rows, affine, points[i], term, &factors_[i * kPanelWidth],
+      CopyRow(y_grad + points[i] * job_.filters, job_.filters, &y_grads_[i * y_stride_]);
+      float* value = &values_[i * stride_];
+      plan_.WriteFactor(rows, affine_, points[i], term, &factors_[i * stride_],
                         [=](auto d, int64_t c, auto x) HWY_ATTR { hn::StoreU(x, d, value + c); });
     }
   }
 
-  HWY_INLINE void ScatterRow(const CloudRows& rows, Affine affine, int32_t point, int term,
-                             int64_t i, float* own_grad, float* shift_sums, float* scale_sums) {
-    const float *value = &values_[i * kPanelWidth], *factor_grad = &factor_grads_[i * kPanelWidth];
+  // Adds to the kernel's gradient, then replaces the factors with their gradients.
+  void Multiply(int term, int64_t count) {
+    const Blocks panels{band_.size(), kPanelWidth};
+    for (int64_t p = 0; p < panels.count(); ++p) {
+      const int64_t panel = band_.begin / kPanelWidth + p, width = panels[p].size();
+      float* factors = &factors_[panels[p].begin];
+      MultiplyPanel<true>({y_grads_.data(), 1, y_stride_}, job_.filters, count, {factors, stride_},
+                          width, kernel_grad_.at(term, panel), kPanelWidth);
+      MultiplyPanel<false>({y_grads_.data(), y_stride_, 1}, count, job_.filters,
+                           {transposed_kernel_.at(term, panel)}, width, factors, stride_);
+    }
+  }
+
+  HWY_INLINE void ScatterRow(const CloudRows& rows, int32_t point, int term, int64_t i,
+                             float* own_grad, float* shift_sums, float* scale_sums) {
+    const float *value = &values_[i * stride_], *factor_grad = &factors_[i * stride_];
+    const Affine affine = affine_;
     rows.AddGradient(point, term, job_.rows_grad, [=](auto d, int64_t c) HWY_ATTR {
       auto h_grad = hn::LoadU(d, factor_grad + c);
       if (term == kOwnRow) {
@@ -219,9 +231,12 @@ class Backward {
 
   const OctantDenseGrad job_;
   const Panels& transposed_kernel_;
-  const int64_t y_stride_;
+  Panels& kernel_grad_;
+  const Span band_;
+  const Affine affine_;
+  const int64_t stride_, y_stride_;
   TilePlan plan_;
-  Buffer<float> y_grads_, values_, factors_, factor_grads_, own_grads_;
+  Buffer<float> y_grads_, values_, factors_, own_grads_;
 };
 
 // Adds up the shares' transposed gradients. The own row's term belongs to every octant.
@@ -260,22 +275,19 @@ void Compute(const OctantDenseGrad& job, const Threads& threads) {
   const int64_t batch = job.rows.batch, channels = job.rows.channels;
   const int64_t panels = CeilDiv(channels, kPanelWidth);
   const Panels kernel = PackKernel(job.kernel, channels, job.filters, true, threads);
-  // The clouds are dealt into shares, each with its own gradient for the kernel: enough to keep
-  // the threads busy, and fixed beforehand so that sums are taken in one order.
-  const int64_t shares =
-      std::clamp<int64_t>(CeilDiv(4 * threads.count(), panels), 1, std::max<int64_t>(batch, 1));
+  // The clouds are dealt into shares, each with its own gradient for the kernel, and dealt
+  // beforehand so that sums are taken in one order. Spare threads split the channels as well.
+  const int64_t shares = std::clamp<int64_t>(batch, 1, threads.count());
+  const Blocks bands{channels, CeilDiv(panels, threads.count() / shares) * kPanelWidth};
   std::vector<Panels> kernel_grads;
   for (int64_t share = 0; share < shares; ++share)
     kernel_grads.emplace_back(kTerms, job.filters, channels);
   ChannelSums sums(batch, channels);
-  threads.Share(shares * panels, [&](Tasks& tasks) HWY_ATTR {
-    Backward backward(job, kernel);
-    for (int64_t task; tasks.Next(task);) {
-      const int64_t share = task / panels;
-      for (int64_t cloud = share; cloud < batch; cloud += shares) {
-        backward.Run(cloud, task % panels, kernel_grads[share], sums.first(cloud),
-                     sums.second(cloud));
-      }
+  threads.ForEach(shares * bands.count(), [&](int64_t task) HWY_ATTR {
+    const int64_t share = task % shares;
+    Backward backward(job, kernel, bands[task / shares], kernel_grads[share]);
+    for (int64_t cloud = share; cloud < batch; cloud += shares) {
+      backward.Run(cloud, sums.first(cloud), sums.second(cloud));
     }
   });
   threads.ForEach(panels, [&](int64_t panel) { UnpackKernelGrad(job, kernel_grads, panel); });

@@ -38,7 +38,7 @@ void SumRows(const CloudRows rows, Span points, const float* pivot, float* sum,
   }
 }
 
-HWY_INLINE void CopyRow(const CloudRows& rows, int32_t point, int octant, float* target) {
+HWY_INLINE void StoreRow(const CloudRows& rows, int32_t point, int octant, float* target) {
   rows.Read(point, octant,
             [=](auto d, int64_t c, auto x) HWY_ATTR { hn::StoreU(x, d, target + c); });
 }
@@ -50,7 +50,7 @@ void AddCloudGradient(const OctantMomentsGrad job, int64_t cloud) {
   float* row = buffer.data();
   for (int32_t point = 0; point < job.rows.points; ++point) {
     ForEachDistinctRow(rows, point, [&](int octant, float copies) HWY_ATTR {
-      CopyRow(rows, point, octant, row);
+      StoreRow(rows, point, octant, row);
       rows.AddGradient(point, octant, job.rows_grad, [=](auto d, int64_t c) HWY_ATTR {
         return BackThroughMoments(job.upstream, copies * per_row, d, c, hn::LoadU(d, row + c));
       });
@@ -64,7 +64,7 @@ void Compute(const OctantMoments& job, const Threads& threads) {
   const OctantRows& rows = job.rows;
   const Span channels{0, rows.channels};
   Buffer<float> pivot(rows.channels);
-  if (rows.batch > 0) CopyRow(CloudRows(rows, 0, channels), 0, kOwnRow, pivot.data());
+  if (rows.batch > 0) StoreRow(CloudRows(rows, 0, channels), 0, kOwnRow, pivot.data());
   // A thread takes a long stretch of one cloud, whose table then stays in its cache.
   const Blocks stretches{rows.points, 1024};
   ChannelSums sums(rows.batch * stretches.count(), rows.channels);

@@ -28,8 +28,8 @@ struct PointTable {
     const int32_t length = clouds.Length(cloud);
     for (auto* axis : {&x, &y, &z}) axis->resize(RoundUp(length, kBlock));
     ids.resize(length);
-    int32_t count = 0;
-    for (int32_t i = 0; i < length; ++i) {
+    int32_t count = LoadFinitePrefix(clouds.xyz + cloud * clouds.size * 3, length);
+    for (int32_t i = count; i < length; ++i) {
       const Point p = clouds.At(cloud, i);
       if (!IsFinite(p)) continue;
       x[count] = p.x, y[count] = p.y, z[count] = p.z;
@@ -41,6 +41,23 @@ struct PointTable {
   }
 
   Point At(int32_t position) const { return {x[position], y[position], z[position]}; }
+
+ private:
+  // Loads whole vectors up to the first that holds padding, which in most clouds is all of them.
+  int32_t LoadFinitePrefix(const float* xyz, int32_t length) {
+    int32_t i = 0;
+    for (; i + kLanes <= length; i += kLanes) {
+      Floats xs, ys, zs;
+      hn::LoadInterleaved3(kFloats, xyz + int64_t{3} * i, xs, ys, zs);
+      const auto finite = hn::And(hn::And(hn::IsFinite(xs), hn::IsFinite(ys)), hn::IsFinite(zs));
+      if (!hn::AllTrue(kFloats, finite)) break;
+      hn::Store(xs, kFloats, &x[i]);
+      hn::Store(ys, kFloats, &y[i]);
+      hn::Store(zs, kFloats, &z[i]);
+      hn::Store(hn::Iota(kInts, i), kInts, &ids[i]);
+    }
+    return i;
+  }
 };
 
 // Distances from one point to a table's points. Holds plain pointers, which stay in registers.

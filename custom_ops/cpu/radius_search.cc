@@ -30,32 +30,60 @@ struct BallSearcher {
 };
 
 struct OctantSearcher {
+  struct Hit {
+    int32_t index;
+    float squared_distance;
+  };
+
   const OctantSearch job;
+  Buffer<Hit> hits = Buffer<Hit>(kOctants * (job.found.slots + 1));
 
   void Skip(int32_t index, int64_t point) const {
     for (int o = 0; o < kOctants; ++o) job.found.FillWith(point * kOctants + o, 0, index);
   }
 
-  void Search(const PointTable& table, Point center, int32_t index, int64_t point) const {
+  void Search(const PointTable& table, Point center, int32_t index, int64_t point) {
+    job.nearest ? KeepNearest(table, center, index, point) : KeepFirst(table, center, index, point);
+  }
+
+  void KeepNearest(const PointTable& table, Point center, int32_t index, int64_t point) const {
     const Neighbors found = job.found;
     int32_t counts[kOctants] = {};
-    int full_octants = 0;
     const auto take = [&](int32_t position) {
-      const Point neighbor = table.At(position);
-      const float squared_distance = SquaredDistance(neighbor, center);
+      const float squared_distance = SquaredDistance(table.At(position), center);
       if (squared_distance == 0) return;
-      const int octant = Octant(neighbor, center);
-      const int64_t row = point * kOctants + octant;
-      int32_t& count = counts[octant];
-      if (job.nearest) {
-        count = found.InsertByDistance(row, count, table.ids[position], squared_distance);
-      } else if (count < found.slots) {
-        found.Set(row, count++, table.ids[position], squared_distance);
-        full_octants += count == found.slots;
-      }
+      const int o = Octant(table.At(position), center);
+      counts[o] = found.InsertByDistance(point * kOctants + o, counts[o], table.ids[position],
+                                         squared_distance);
     };
-    ScanBall(table, center, job.squared_radius, take, [&] { return full_octants == kOctants; });
+    ScanBall(table, center, job.squared_radius, take, [] { return false; });
     for (int o = 0; o < kOctants; ++o) found.FillWith(point * kOctants + o, counts[o], index);
+  }
+
+  // Whether an octant is full cannot be predicted, so this has no branch on it: each octant has one
+  // spare slot, which takes the hits that come too late.
+  void KeepFirst(const PointTable& table, Point center, int32_t index, int64_t point) {
+    const Neighbors found = job.found;
+    const int32_t slots = found.slots;
+    Hit* const octants = hits.data();
+    int32_t counts[kOctants] = {};
+    const auto take = [&](int32_t position) {
+      const float squared_distance = SquaredDistance(table.At(position), center);
+      const int o = Octant(table.At(position), center);
+      octants[o * (slots + 1) + counts[o]] = {table.ids[position], squared_distance};
+      counts[o] += (counts[o] < slots) & (squared_distance > 0);
+    };
+    const auto all_full = [&] { return *std::min_element(counts, counts + kOctants) == slots; };
+    ScanBall(table, center, job.squared_radius, take, all_full);
+    for (int o = 0; o < kOctants; ++o) {
+      Hit* const octant = octants + o * (slots + 1);
+      octant[counts[o]] = {index, 0};
+      found.counts[point * kOctants + o] = counts[o];
+      for (int32_t slot = 0; slot < slots; ++slot) {
+        const Hit hit = octant[std::min(slot, counts[o])];
+        found.Set(point * kOctants + o, slot, hit.index, hit.squared_distance);
+      }
+    }
   }
 };
 

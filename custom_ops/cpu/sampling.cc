@@ -46,31 +46,49 @@ int32_t NextFarthest(const PointTable& table, int32_t taken, float* gaps) {
   return block + hwy::Num0BitsBelowLS1Bit_Nonzero64(matches);
 }
 
-void Sample(const PointTable& table, int32_t start, int32_t num_samples, Buffer<float>& gaps,
-            int32_t* indices) {
-  if (table.size == 0) return std::fill(indices, indices + num_samples, 0);
-  gaps.assign(table.padded_size, kTaken);
-  std::fill_n(gaps.begin(), table.size, INFINITY);
-  const int32_t* ids = table.ids.data();
-  int32_t position = (std::lower_bound(ids, ids + table.size, start) - ids) % table.size;
-  const int32_t distinct = std::min(num_samples, table.size);
-  for (int32_t s = 0; s < distinct; ++s) {
-    if (s > 0) position = NextFarthest(table, position, gaps.data());
-    indices[s] = ids[position];
+class Sampler {
+ public:
+  void Start(const FarthestPointSample& job, int64_t cloud) {
+    table_.Load(job.points, cloud);
+    gaps_.assign(table_.padded_size, kTaken);
+    std::fill_n(gaps_.begin(), table_.size, INFINITY);
+    indices_ = job.indices + cloud * job.num_samples;
+    const int32_t *ids = table_.ids.data(), start = job.starts ? job.starts[cloud] : 0;
+    position_ = std::lower_bound(ids, ids + table_.size, start) - ids;
+    if (position_ == table_.size) position_ = 0;
   }
-  for (int32_t s = distinct; s < num_samples; ++s) indices[s] = indices[s - distinct];
-}
+
+  void Take(int32_t sample) {
+    if (sample >= table_.size) {
+      indices_[sample] = table_.size == 0 ? 0 : indices_[sample - table_.size];
+      return;
+    }
+    if (sample > 0) position_ = NextFarthest(table_, position_, gaps_.data());
+    indices_[sample] = table_.ids[position_];
+  }
+
+ private:
+  PointTable table_;
+  Buffer<float> gaps_;
+  int32_t* indices_;
+  int32_t position_;
+};
 
 }  // namespace
 
 void Compute(const FarthestPointSample& job, const Threads& threads) {
-  threads.Share(job.points.batch, [&](Tasks& tasks) HWY_ATTR {
-    PointTable table;
-    Buffer<float> gaps;
-    for (int64_t cloud; tasks.Next(cloud);) {
-      table.Load(job.points, cloud);
-      Sample(table, job.starts ? job.starts[cloud] : 0, job.num_samples, gaps,
-             job.indices + cloud * job.num_samples);
+  // Each step ends in a long chain of dependent instructions. Two small clouds, taken in turns,
+  // fill each other's waits and still fit in the first-level cache.
+  const bool in_pairs = job.points.batch >= 2 * threads.count() && job.points.size <= 1024;
+  const Blocks groups{job.points.batch, in_pairs ? 2 : 1};
+  threads.Share(groups.count(), [&](Tasks& tasks) HWY_ATTR {
+    Sampler samplers[2];
+    for (int64_t task; tasks.Next(task);) {
+      const Span clouds = groups[task];
+      for (int64_t i = 0; i < clouds.size(); ++i) samplers[i].Start(job, clouds.begin + i);
+      for (int32_t sample = 0; sample < job.num_samples; ++sample) {
+        for (int64_t i = 0; i < clouds.size(); ++i) samplers[i].Take(sample);
+      }
     }
   });
 }

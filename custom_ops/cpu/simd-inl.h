@@ -37,6 +37,11 @@ HWY_INLINE void AddTo(hn::Vec<D> value, D d, float* target) {
   hn::StoreU(hn::Add(hn::LoadU(d, target), value), d, target);
 }
 
+HWY_INLINE void CopyRow(const float* source, int64_t count, float* target) {
+  ForEachVector(count, [=](auto d, int64_t i)
+                           HWY_ATTR { hn::StoreU(hn::LoadU(d, source + i), d, target + i); });
+}
+
 HWY_INLINE void AddRow(const float* source, int64_t count, float* target) {
   ForEachVector(
       count, [=](auto d, int64_t i) HWY_ATTR { AddTo(hn::LoadU(d, source + i), d, target + i); });

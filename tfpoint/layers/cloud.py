@@ -8,7 +8,7 @@ import tensorflow as tf
 from tfpoint import ops
 from tfpoint.layers.base import PointLayer, Shape, register
 from tfpoint.ops import arguments, backends, coordinates
-from tfpoint.ops.ordering import hash_order
+from tfpoint.ops.ordering import adjacent_cells, hash_order
 
 # This many radii from the origin, float32 rounds coordinates to a thousandth of the radius.
 FARTHEST_OFFSET = 2.0**14
@@ -44,12 +44,15 @@ class Canonicalization(PointLayer):
 
     def build(self, points_shape: Shape) -> None:
         if len(points_shape) != 3 or (points_shape[-1] or 0) < 3:
-            raise ValueError(f"points must have shape [B, N, 3 + C]; received {list(points_shape)}.")
+            raise ValueError(
+                f"points must have shape [B, N, 3 + C]; received {list(points_shape)}."
+            )
 
     def call(self, points: tf.Tensor) -> CanonicalCloud:
         arguments.refuse_rounded("points", points.dtype)
         points = tf.cast(points, tf.float32)
-        order = hash_order(points, coordinates.real_points(points))
+        real = coordinates.real_points(points)
+        order = hash_order(points, real, adjacent_cells(points[..., :3], real))
         points = ops.group(points, order.indices)
         xyz = _refuse(points[..., :3], order.lengths == 0, "A cloud has no finite point.")
         if self.normalize:

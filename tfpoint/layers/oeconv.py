@@ -37,7 +37,9 @@ class OEConv(PointLayer):
     radius and the number of neighbours.
     """
 
-    def __init__(self, filters: int, radius: float = 0.2, num_neighbors: int = 16, **kwargs: Any) -> None:
+    def __init__(
+        self, filters: int, radius: float = 0.2, num_neighbors: int = 16, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.filters = arguments.positive_int("filters", filters)
         self.search = OctantSearch(radius, per_octant(num_neighbors), name="search")
@@ -46,7 +48,9 @@ class OEConv(PointLayer):
         self.across_norm = BatchNormReLU(dtype=self.dtype_policy, name="across_norm")
         self.pointwise = DenseUnit(filters, dtype=self.dtype_policy, name="pointwise")
 
-    def build(self, xyz_shape: Shape, features_shape: Shape | None = None, neighbors_shape: Any = None) -> None:
+    def build(
+        self, xyz_shape: Shape, features_shape: Shape | None = None, neighbors_shape: Any = None
+    ) -> None:
         self.search.build(xyz_shape)
         features_shape = features_shape or xyz_shape
         arguments.check_layout("features", features_shape)
@@ -85,8 +89,12 @@ class OEConv(PointLayer):
                 f"received indices of shape {indices.shape}."
             )
         rows, scale, shift = self.along_norm.measure(self._along(xyz, features, indices), training)
-        across = fused.octant_dense(rows, scale, shift, tf.cast(self.across_kernel, self.compute_dtype))
-        return self.across_norm(across, self.pointwise(features, training=training), training=training)
+        across = fused.octant_dense(
+            rows, scale, shift, tf.cast(self.across_kernel, self.compute_dtype)
+        )
+        return self.across_norm(
+            across, self.pointwise(features, training=training), training=training
+        )
 
     def _along(self, xyz: tf.Tensor, features: tf.Tensor, indices: tf.Tensor) -> Any:
         """The first linear map. Each point is projected once, and the projections are gathered.

@@ -14,14 +14,15 @@ from tfpoint import ops
 from tfpoint.layers.base import PointLayer, Shape, register
 from tfpoint.ops import arguments, coordinates
 from tfpoint.ops.neighbors import OCTANTS, SELECTIONS
-from tfpoint.ops.ordering import Order, hash_order
+from tfpoint.ops.ordering import Order, hash_order, shuffled_cells
 
 
 def scan_order(xyz: tf.Tensor) -> tuple[tf.Tensor, Order]:
     """Returns the points in the order in which layers scan them, and that order."""
     xyz = arguments.coordinates("xyz", xyz)
     [local] = coordinates.to_float32(xyz, None)
-    order = hash_order(local, coordinates.real_points(local), by_cell=True)
+    real = coordinates.real_points(local)
+    order = hash_order(local, real, shuffled_cells(local, real))
     return ops.group(xyz, order.indices), order
 
 
@@ -36,12 +37,16 @@ def _around_own_points(found: ops.Neighbors, order: Order) -> ops.Neighbors:
     return found._replace(indices=indices)
 
 
-def _query(search: Callable[..., ops.Neighbors], xyz: tf.Tensor, queries: tf.Tensor | None, **settings: Any) -> ops.Neighbors:
+def _query(
+    search: Callable[..., ops.Neighbors], xyz: tf.Tensor, queries: tf.Tensor | None, **settings: Any
+) -> ops.Neighbors:
     scanned, order = scan_order(xyz)
     found = search(scanned, xyz if queries is None else queries, lengths=order.lengths, **settings)
     if queries is None:
         return _around_own_points(found, order)
-    return found._replace(indices=tf.where(found.counts[..., None] > 0, _take(order.indices, found.indices), 0))
+    return found._replace(
+        indices=tf.where(found.counts[..., None] > 0, _take(order.indices, found.indices), 0)
+    )
 
 
 def _neighbors_spec(*shape: int | None) -> ops.Neighbors:
@@ -62,7 +67,9 @@ class _QueryLayer(_CloudLayer):
         super().__init__(**kwargs)
         self.k = arguments.positive_int("k", k)
 
-    def compute_output_spec(self, xyz: keras.KerasTensor, queries: keras.KerasTensor | None = None) -> ops.Neighbors:
+    def compute_output_spec(
+        self, xyz: keras.KerasTensor, queries: keras.KerasTensor | None = None
+    ) -> ops.Neighbors:
         return _neighbors_spec(*(xyz if queries is None else queries).shape[:2], self.k)
 
 
@@ -93,7 +100,9 @@ class BallQuery(_QueryLayer):
 class OctantSearch(_CloudLayer):
     """`layer(xyz)` gives the `Neighbors [B, N, 8, per_octant]` of `ops.octant_search`."""
 
-    def __init__(self, radius: float = 0.2, per_octant: int = 2, select: str = "first", **kwargs: Any) -> None:
+    def __init__(
+        self, radius: float = 0.2, per_octant: int = 2, select: str = "first", **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.radius = arguments.positive_float("radius", radius)
         self.per_octant = arguments.positive_int("per_octant", per_octant)
@@ -102,12 +111,18 @@ class OctantSearch(_CloudLayer):
     def call(self, xyz: tf.Tensor) -> ops.Neighbors:
         scanned, order = scan_order(xyz)
         found = ops.octant_search(
-            scanned, radius=self.radius, per_octant=self.per_octant, select=self.select, lengths=order.lengths
+            scanned,
+            radius=self.radius,
+            per_octant=self.per_octant,
+            select=self.select,
+            lengths=order.lengths,
         )
         # A point that is not finite has no place in the order, and finds nothing.
         real = coordinates.real_points(tf.cast(xyz, scanned.dtype))[:, :, None]
         indices, counts, squared = (_take(field, order.positions) for field in found)
-        found = ops.Neighbors(indices, tf.where(real, counts, 0), tf.where(real[..., None], squared, 0.0))
+        found = ops.Neighbors(
+            indices, tf.where(real, counts, 0), tf.where(real[..., None], squared, 0.0)
+        )
         return _around_own_points(found, order)
 
     def compute_output_spec(self, xyz: keras.KerasTensor) -> ops.Neighbors:
@@ -123,17 +138,25 @@ class FarthestPointSampling(_CloudLayer):
         stride: instead, S is N divided by this, rounded up, whatever N is.
     """
 
-    def __init__(self, num_samples: int | None = None, *, stride: int | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, num_samples: int | None = None, *, stride: int | None = None, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         if (num_samples is None) == (stride is None):
-            raise ValueError(f"Give either num_samples or stride; received {num_samples=}, {stride=}.")
-        self.num_samples = None if num_samples is None else arguments.positive_int("num_samples", num_samples)
+            raise ValueError(
+                f"Give either num_samples or stride; received {num_samples=}, {stride=}."
+            )
+        self.num_samples = (
+            None if num_samples is None else arguments.positive_int("num_samples", num_samples)
+        )
         self.stride = None if stride is None else arguments.positive_int("stride", stride)
 
     def call(self, xyz: tf.Tensor) -> tf.Tensor:
         scanned, order = scan_order(xyz)
         count = self._count(scanned.shape[1] or tf.shape(scanned)[1])
-        return _take(order.indices, ops.farthest_point_sample(scanned, count, lengths=order.lengths))
+        return _take(
+            order.indices, ops.farthest_point_sample(scanned, count, lengths=order.lengths)
+        )
 
     def compute_output_spec(self, xyz: keras.KerasTensor) -> keras.KerasTensor:
         return keras.KerasTensor((xyz.shape[0], self._count(xyz.shape[1])), "int32")

@@ -25,7 +25,9 @@ class Grouping(_ValuesLayer):
     def call(self, values: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
         return ops.group(values, indices)
 
-    def compute_output_spec(self, values: keras.KerasTensor, indices: keras.KerasTensor) -> keras.KerasTensor:
+    def compute_output_spec(
+        self, values: keras.KerasTensor, indices: keras.KerasTensor
+    ) -> keras.KerasTensor:
         return keras.KerasTensor((*indices.shape, values.shape[-1]), values.dtype)
 
 
@@ -36,7 +38,9 @@ class Interpolation(_ValuesLayer):
     def call(self, values: tf.Tensor, xyz: tf.Tensor, queries: tf.Tensor) -> tf.Tensor:
         scanned, order = scan_order(xyz)
         arguments.same_leading("values", values, "xyz", scanned, 2)
-        return ops.interpolate(ops.group(values, order.indices), scanned, queries, lengths=order.lengths)
+        return ops.interpolate(
+            ops.group(values, order.indices), scanned, queries, lengths=order.lengths
+        )
 
     def compute_output_spec(
         self, values: keras.KerasTensor, xyz: keras.KerasTensor, queries: keras.KerasTensor
@@ -55,5 +59,7 @@ class TopKPooling(_ValuesLayer):
     def call(self, values: tf.Tensor, lengths: tf.Tensor | None = None) -> tf.Tensor:
         return ops.top_k_pool(values, self.k, lengths=lengths)
 
-    def compute_output_spec(self, values: keras.KerasTensor, lengths: keras.KerasTensor | None = None) -> keras.KerasTensor:
+    def compute_output_spec(
+        self, values: keras.KerasTensor, lengths: keras.KerasTensor | None = None
+    ) -> keras.KerasTensor:
         return keras.KerasTensor((values.shape[0], self.k, values.shape[-1]), values.dtype)

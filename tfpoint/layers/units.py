@@ -32,13 +32,17 @@ class BatchNormReLU(PointLayer):
 
     def build(self, x_shape: Shape) -> None:
         def add(name: str, initializer: str, **kwargs: Any) -> Any:
-            return self.add_weight(shape=x_shape[-1:], initializer=initializer, name=name, autocast=False, **kwargs)
+            return self.add_weight(
+                shape=x_shape[-1:], initializer=initializer, name=name, autocast=False, **kwargs
+            )
 
         self.gamma, self.beta = add("gamma", "ones"), add("beta", "zeros")
         self.moving_mean = add("moving_mean", "zeros", trainable=False, aggregation="mean")
         self.moving_variance = add("moving_variance", "ones", trainable=False, aggregation="mean")
 
-    def call(self, x: tf.Tensor, addend: tf.Tensor | None = None, training: bool = False) -> tf.Tensor:
+    def call(
+        self, x: tf.Tensor, addend: tf.Tensor | None = None, training: bool = False
+    ) -> tf.Tensor:
         x, scale, shift = self.measure(tf.cast(x, self.compute_dtype), training)
         return fused.scale_shift_relu(x, scale, shift, addend)
 
@@ -46,7 +50,9 @@ class BatchNormReLU(PointLayer):
         """Returns the `x` to go on with, and the scale and shift that normalise it."""
         mean, variance = tf.identity(self.moving_mean), tf.identity(self.moving_variance)
         if training and self.trainable:
-            shape = tf.shape(x.indices)[:-1] if isinstance(x, fused.OctantRows) else tf.shape(x)[:-1]
+            shape = (
+                tf.shape(x.indices)[:-1] if isinstance(x, fused.OctantRows) else tf.shape(x)[:-1]
+            )
             x, batch_mean, batch_variance = fused.moments(x)
             several_rows = tf.reduce_prod(shape) > 1
             untouched = tf.reduce_all((mean == 0) & (variance == 1))
@@ -77,7 +83,9 @@ class DenseUnit(PointLayer):
         self.norm = BatchNormReLU(dtype=self.dtype_policy, name="norm")
 
     def build(self, x_shape: Shape) -> None:
-        self.kernel = self.add_weight(shape=(x_shape[-1], self.units), initializer="glorot_uniform", name="kernel")
+        self.kernel = self.add_weight(
+            shape=(x_shape[-1], self.units), initializer="glorot_uniform", name="kernel"
+        )
         self.norm.build(self.compute_output_shape(x_shape))
 
     def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:

@@ -25,7 +25,12 @@ class PointModel(keras.Model):
         return super().__call__(inputs, *args, **kwargs)
 
     def get_config(self) -> dict[str, Any]:
-        return {**self.settings, "name": self.name, "trainable": self.trainable, "policy": self._built_under}
+        return {
+            **self.settings,
+            "name": self.name,
+            "trainable": self.trainable,
+            "policy": self._built_under,
+        }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "PointModel":
@@ -43,7 +48,9 @@ def points_input(extra_channels: int) -> keras.KerasTensor:
     return keras.Input((None, 3 + extra_channels), dtype="float32", name="points")
 
 
-def classification_head(x: keras.KerasTensor, num_classes: int, dropout: float, activation: str | None) -> keras.KerasTensor:
+def classification_head(
+    x: keras.KerasTensor, num_classes: int, dropout: float, activation: str | None
+) -> keras.KerasTensor:
     for number, units in enumerate((512, 256), start=1):
         x = layers.DenseUnit(units, name=f"head{number}")(x)
         x = keras.layers.Dropout(dropout, name=f"dropout{number}")(x)

@@ -47,10 +47,14 @@ class OECNNClassifier(PointModel):
         near = layers.OctantSearch(radius, per_octant(num_neighbors), name="octants")(cloud.xyz)
         x, pooled = cloud.features, []
         for number, width in enumerate(widths, start=1):
-            x = layers.OEConv(width, radius, num_neighbors, name=f"oeconv{number}")(cloud.xyz, x, near)
+            x = layers.OEConv(width, radius, num_neighbors, name=f"oeconv{number}")(
+                cloud.xyz, x, near
+            )
             # The paper joins the layers' outputs and then pools. This is the same, without the copy.
             pooled.append(layers.TopKPooling(top_k, name=f"pool{number}")(x, cloud.lengths))
-        x = keras.layers.Flatten(name="global_features")(keras.layers.Concatenate(name="join")(pooled))
+        x = keras.layers.Flatten(name="global_features")(
+            keras.layers.Concatenate(name="join")(pooled)
+        )
         scores = classification_head(x, num_classes, dropout, classifier_activation)
 
         settings = {

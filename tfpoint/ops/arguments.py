@@ -62,7 +62,9 @@ def check_layout(name: str, shape: Any, last: int | None = None) -> None:
         hint = f" For a single cloud, pass {name}[None]."
     elif shape.is_compatible_with([None, last, None]):
         hint = " Channels go last: transpose the last two axes."
-    raise ValueError(f"{name} must have shape [B, N, {last or 'C'}]; received {shape.as_list()}.{hint}")
+    raise ValueError(
+        f"{name} must have shape [B, N, {last or 'C'}]; received {shape.as_list()}.{hint}"
+    )
 
 
 def refuse_rounded(name: str, dtype: Any) -> None:
@@ -103,10 +105,14 @@ def _points(name: str, tensor: tf.Tensor, last: int | None, may_be_empty: bool) 
     return tensor
 
 
-def same_leading(name: str, tensor: tf.Tensor, other_name: str, other: tf.Tensor, axes: int) -> None:
+def same_leading(
+    name: str, tensor: tf.Tensor, other_name: str, other: tf.Tensor, axes: int
+) -> None:
     """Checks that two tensors have as many clouds (`axes=1`), or clouds and points (`axes=2`)."""
     ours, theirs = tensor.shape[:axes], other.shape[:axes]
-    message = f"{name} must have as many {'clouds' if axes == 1 else 'clouds and points'} as {other_name}"
+    message = (
+        f"{name} must have as many {'clouds' if axes == 1 else 'clouds and points'} as {other_name}"
+    )
     if not ours.is_compatible_with(theirs):
         raise ValueError(f"{message}; received shapes {tensor.shape} and {other.shape}.")
     if not (ours.is_fully_defined() and theirs.is_fully_defined()):
@@ -121,7 +127,9 @@ def integers(name: str, value: TensorLike) -> tf.Tensor:
     return tensor if tensor.dtype == tf.int32 else tf.saturate_cast(tensor, tf.int32)
 
 
-def per_cloud(name: str, value: TensorLike, clouds: tf.Tensor, largest: TensorLike, rule: str) -> tf.Tensor:
+def per_cloud(
+    name: str, value: TensorLike, clouds: tf.Tensor, largest: TensorLike, rule: str
+) -> tf.Tensor:
     """Returns int32 `[B]`, from 0 to `largest`."""
     tensor = integers(name, value)
     if not tensor.shape.is_compatible_with([None]):

@@ -50,7 +50,9 @@ def to_unit_sphere(xyz: tf.Tensor, counted: tf.Tensor) -> tuple[tf.Tensor, tf.Te
     axes, counted = tf.transpose(tf.cast(xyz, tf.float64), [0, 2, 1]), counted[:, None]
     count = tf.reduce_sum(tf.cast(counted, tf.float64), -1, keepdims=True)
     # Measured from a corner, identical points are exactly zero, where their mean need not be exact.
-    corner = tf.stop_gradient(tf.reduce_max(tf.where(counted, axes, tf.float64.min), -1, keepdims=True))
+    corner = tf.stop_gradient(
+        tf.reduce_max(tf.where(counted, axes, tf.float64.min), -1, keepdims=True)
+    )
     axes -= corner
     mean = tf.reduce_sum(tf.where(counted, axes, 0), -1, keepdims=True) / count
     axes -= mean

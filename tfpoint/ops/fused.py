@@ -46,7 +46,9 @@ def scale_shift_relu(
     return backends.implementation(x.dtype).scale_shift_relu(x, scale, shift, addend)
 
 
-def octant_dense(rows: tf.Tensor | OctantRows, scale: tf.Tensor, shift: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+def octant_dense(
+    rows: tf.Tensor | OctantRows, scale: tf.Tensor, shift: tf.Tensor, kernel: tf.Tensor
+) -> tf.Tensor:
     """`sum over o of relu(rows[:, :, o] * scale + shift) @ kernel[o]`, in the kernel's dtype."""
     if isinstance(rows, OctantRows):
         y = native.octant_dense(*rows, scale, shift, tf.cast(kernel, tf.float32))

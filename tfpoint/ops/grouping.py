@@ -40,7 +40,9 @@ def interpolate(
     """
     values, xyz = arguments.features("values", values), arguments.coordinates("xyz", xyz)
     arguments.same_leading("values", values, "xyz", xyz, 2)
-    near = knn(xyz, arguments.coordinates("queries", queries, may_be_empty=True), k=3, lengths=lengths)
+    near = knn(
+        xyz, arguments.coordinates("queries", queries, may_be_empty=True), k=3, lengths=lengths
+    )
     squared = tf.minimum(near.squared_distances, tf.float32.max)
     # Weights relative to the nearest point's neither overflow nor depend on the units.
     on_point = squared == 0

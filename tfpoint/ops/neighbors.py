@@ -89,7 +89,9 @@ def octant_search(
     per_octant = arguments.positive_int("per_octant", per_octant)
     nearest = arguments.one_of("select", select, SELECTIONS) == "nearest"
     xyz, lengths, _, _ = _clouds(xyz, None, lengths, None, OCTANTS * per_octant)
-    return Neighbors(*backends.implementation().octant_search(xyz, lengths, radius, per_octant, nearest))
+    return Neighbors(
+        *backends.implementation().octant_search(xyz, lengths, radius, per_octant, nearest)
+    )
 
 
 def _clouds(

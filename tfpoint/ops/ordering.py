@@ -6,8 +6,8 @@ import tensorflow as tf
 
 from tfpoint.ops import coordinates
 
-_CELLS_PER_SIDE = 256
-_CELL_BITS = 24
+_BITS_PER_SIDE = 8
+_CELL_BITS = 3 * _BITS_PER_SIDE
 _HASH_BITS = 62
 # The finaliser of SplitMix64 (Steele, Lea and Flood, 2014), as signed integers.
 _MIXING = ((30, 0xBF58476D1CE4E5B9 - 2**64), (27, 0x94D049BB133111EB - 2**64))
@@ -28,16 +28,11 @@ class Order(NamedTuple):
     positions: tf.Tensor
 
 
-def hash_order(rows: tf.Tensor, real: tf.Tensor, *, by_cell: bool = False) -> Order:
-    """Orders the `real [B, N]` points of float32 `rows [B, N, C]`.
-
-    With `by_cell`, points are ordered first by a hash of their cell in a fine grid over the cloud.
-    A change of units or origin, which alters every hash of a point, then hardly alters the order.
-    """
-    rows = tf.stop_gradient(rows)
-    keys = _hash(tf.where(rows == 0, 0.0, rows))
-    if by_cell:
-        keys = tf.bitwise.bitwise_xor(_cell_keys(rows, real), tf.bitwise.right_shift(keys, _CELL_BITS))
+def hash_order(rows: tf.Tensor, real: tf.Tensor, cells: tf.Tensor | None = None) -> Order:
+    """Orders the `real [B, N]` points of float32 `rows [B, N, C]`: by `cells`, then by hash."""
+    keys = _hash(tf.where(rows == 0, 0.0, tf.stop_gradient(rows)))
+    if cells is not None:
+        keys = cells * (1 << _HASH_BITS - _CELL_BITS) + tf.bitwise.right_shift(keys, _CELL_BITS)
     keys = tf.where(real, keys, -1)
     size = tf.shape(rows)[1]
     descending, by_key = tf.math.top_k(keys, size)
@@ -45,7 +40,9 @@ def hash_order(rows: tf.Tensor, real: tf.Tensor, *, by_cell: bool = False) -> Or
     seen = tf.cumsum(tf.cast((descending != before) & (descending >= 0), tf.int64), axis=1)
     lengths = seen[:, -1:]
     wanted = tf.range(size, dtype=tf.int64)[None] % tf.maximum(lengths, 1)
-    first_of_wanted = tf.minimum(tf.searchsorted(seen, wanted + 1, out_type=tf.int64), tf.cast(size - 1, tf.int64))
+    first_of_wanted = tf.minimum(
+        tf.searchsorted(seen, wanted + 1, out_type=tf.int64), tf.cast(size - 1, tf.int64)
+    )
     ranks = tf.gather(seen, tf.searchsorted(-descending, -keys), batch_dims=1)
     return Order(
         tf.gather(by_key, first_of_wanted, batch_dims=1),
@@ -54,11 +51,27 @@ def hash_order(rows: tf.Tensor, real: tf.Tensor, *, by_cell: bool = False) -> Or
     )
 
 
-def _cell_keys(xyz: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
+def shuffled_cells(xyz: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
+    """Numbers the points' cells, in a fine grid over the cloud, at random.
+
+    A change of units or origin alters the hash of every point, but hardly any point's cell.
+    """
+    return tf.bitwise.right_shift(_hash(_grid(xyz, real)), _HASH_BITS - _CELL_BITS)
+
+
+def adjacent_cells(xyz: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
+    """Numbers the points' cells along a Z-order curve, so that neighbours lie close in memory."""
+    spread = [int(f"{cell:b}", 8) for cell in range(1 << _BITS_PER_SIDE)]  # bit i moves to 3i
+    cells = tf.minimum(tf.cast(_grid(xyz, real), tf.int64), len(spread) - 1)
+    x, y, z = tf.unstack(tf.gather(tf.constant(spread, tf.int64), cells), axis=-1)
+    return 4 * x + 2 * y + z
+
+
+def _grid(xyz: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
     low, high = coordinates.bounds(xyz, real)
-    side = tf.reduce_max(high - low, -1, keepdims=True)
-    cells = tf.round((xyz - low) * (_CELLS_PER_SIDE / tf.maximum(side, 1e-30)))
-    return tf.bitwise.bitwise_and(_hash(tf.abs(cells)), -(1 << _HASH_BITS - _CELL_BITS))
+    side = tf.maximum(tf.reduce_max(high - low, -1, keepdims=True), 1e-30)
+    cells = tf.round((tf.stop_gradient(xyz) - low) * ((1 << _BITS_PER_SIDE) / side))
+    return tf.where((cells > 0) & (cells <= 1 << _BITS_PER_SIDE), cells, 0.0)
 
 
 def _hash(rows: tf.Tensor) -> tf.Tensor:

@@ -34,7 +34,9 @@ def farthest_point_sample(
     else:
         num_samples = arguments.positive_int("num_samples", num_samples)
     [xyz] = coordinates.to_float32(xyz, lengths)
-    return backends.implementation().farthest_point_sample(xyz, num_samples, lengths, _starts(start, xyz))
+    return backends.implementation().farthest_point_sample(
+        xyz, num_samples, lengths, _starts(start, xyz)
+    )
 
 
 def _starts(start: TensorLike, xyz: tf.Tensor) -> tf.Tensor | None:

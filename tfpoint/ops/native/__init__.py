@@ -13,23 +13,45 @@ def _optional(tensor: tf.Tensor | None) -> list[tf.Tensor]:
 
 
 def farthest_point_sample(
-    xyz: tf.Tensor, num_samples: int | tf.Tensor, lengths: tf.Tensor | None, starts: tf.Tensor | None
+    xyz: tf.Tensor,
+    num_samples: int | tf.Tensor,
+    lengths: tf.Tensor | None,
+    starts: tf.Tensor | None,
 ) -> tf.Tensor:
-    return OPS.tfpoint_farthest_point_sample(num_samples, xyz, _optional(lengths), _optional(starts))
+    return OPS.tfpoint_farthest_point_sample(
+        num_samples, xyz, _optional(lengths), _optional(starts)
+    )
 
 
-def knn(xyz: tf.Tensor, lengths: tf.Tensor | None, queries: tf.Tensor, query_lengths: tf.Tensor | None, k: int) -> Found:
+def knn(
+    xyz: tf.Tensor,
+    lengths: tf.Tensor | None,
+    queries: tf.Tensor,
+    query_lengths: tf.Tensor | None,
+    k: int,
+) -> Found:
     return OPS.tfpoint_knn(xyz, _optional(lengths), queries, _optional(query_lengths), k=k)
 
 
 def ball_query(
-    xyz: tf.Tensor, lengths: tf.Tensor | None, queries: tf.Tensor, query_lengths: tf.Tensor | None, radius: float, k: int
+    xyz: tf.Tensor,
+    lengths: tf.Tensor | None,
+    queries: tf.Tensor,
+    query_lengths: tf.Tensor | None,
+    radius: float,
+    k: int,
 ) -> Found:
-    return OPS.tfpoint_ball_query(xyz, _optional(lengths), queries, _optional(query_lengths), radius=radius, k=k)
+    return OPS.tfpoint_ball_query(
+        xyz, _optional(lengths), queries, _optional(query_lengths), radius=radius, k=k
+    )
 
 
-def octant_search(xyz: tf.Tensor, lengths: tf.Tensor | None, radius: float, per_octant: int, nearest: bool) -> Found:
-    return OPS.tfpoint_octant_search(xyz, _optional(lengths), radius=radius, per_octant=per_octant, nearest=nearest)
+def octant_search(
+    xyz: tf.Tensor, lengths: tf.Tensor | None, radius: float, per_octant: int, nearest: bool
+) -> Found:
+    return OPS.tfpoint_octant_search(
+        xyz, _optional(lengths), radius=radius, per_octant=per_octant, nearest=nearest
+    )
 
 
 def group(table: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
@@ -48,15 +70,24 @@ def moments(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     return OPS.tfpoint_moments(x)
 
 
-def scale_shift_relu(x: tf.Tensor, scale: tf.Tensor, shift: tf.Tensor, addend: tf.Tensor | None) -> tf.Tensor:
+def scale_shift_relu(
+    x: tf.Tensor, scale: tf.Tensor, shift: tf.Tensor, addend: tf.Tensor | None
+) -> tf.Tensor:
     return OPS.tfpoint_scale_shift_relu(x, scale, shift, _optional(addend))
 
 
-def octant_moments(table: tf.Tensor, centers: tf.Tensor, indices: tf.Tensor) -> tuple[tf.Tensor, ...]:
+def octant_moments(
+    table: tf.Tensor, centers: tf.Tensor, indices: tf.Tensor
+) -> tuple[tf.Tensor, ...]:
     return OPS.tfpoint_octant_moments(table, centers, indices)
 
 
 def octant_dense(
-    table: tf.Tensor, centers: tf.Tensor, indices: tf.Tensor, scale: tf.Tensor, shift: tf.Tensor, kernel: tf.Tensor
+    table: tf.Tensor,
+    centers: tf.Tensor,
+    indices: tf.Tensor,
+    scale: tf.Tensor,
+    shift: tf.Tensor,
+    kernel: tf.Tensor,
 ) -> tf.Tensor:
     return OPS.tfpoint_octant_dense(table, centers, indices, scale, shift, kernel)

@@ -16,7 +16,9 @@ def _distance_gradients(
     indices, _, squared_distances = op.outputs
     offsets = OPS.tfpoint_group(xyz, indices) - queries
     # Rows with no hit have distance 0, and may point at padding.
-    pull = tf.where(squared_distances[..., None] > 0, 2 * tf.convert_to_tensor(grad)[..., None] * offsets, 0.0)
+    pull = tf.where(
+        squared_distances[..., None] > 0, 2 * tf.convert_to_tensor(grad)[..., None] * offsets, 0.0
+    )
     return OPS.tfpoint_group_grad(xyz, indices, pull), -tf.reduce_sum(pull, axis=-2)
 
 
@@ -79,7 +81,10 @@ def _scale_shift_relu(op: tf.Operation, grad: tf.Tensor) -> Gradients:
 @tf.RegisterGradient("TfpointOctantMoments")
 def _octant_moments(op: tf.Operation, *grads: tf.Tensor) -> Gradients:
     table, centers, *of_moments = grads
-    return [*OPS.tfpoint_octant_moments_grad(*op.inputs, table, centers, op.outputs[2], *of_moments), None]
+    return [
+        *OPS.tfpoint_octant_moments_grad(*op.inputs, table, centers, op.outputs[2], *of_moments),
+        None,
+    ]
 
 
 @tf.RegisterGradient("TfpointOctantDense")

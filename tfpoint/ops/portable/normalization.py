@@ -8,6 +8,8 @@ def moments(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     return x, *tf.nn.moments(wide, list(range(x.shape.rank - 1)))
 
 
-def scale_shift_relu(x: tf.Tensor, scale: tf.Tensor, shift: tf.Tensor, addend: tf.Tensor | None) -> tf.Tensor:
+def scale_shift_relu(
+    x: tf.Tensor, scale: tf.Tensor, shift: tf.Tensor, addend: tf.Tensor | None
+) -> tf.Tensor:
     y = tf.cast(tf.nn.relu(tf.cast(x, scale.dtype) * scale + shift), x.dtype)
     return y if addend is None else y + addend

@@ -10,7 +10,10 @@ _TAKEN = -1.0
 
 
 def farthest_point_sample(
-    xyz: tf.Tensor, num_samples: int | tf.Tensor, lengths: tf.Tensor | None, starts: tf.Tensor | None
+    xyz: tf.Tensor,
+    num_samples: int | tf.Tensor,
+    lengths: tf.Tensor | None,
+    starts: tf.Tensor | None,
 ) -> tf.Tensor:
     real = real_points(xyz, lengths)
     axes = tf.unstack(tf.where(real[..., None], tf.stop_gradient(xyz), 0.0), axis=-1)

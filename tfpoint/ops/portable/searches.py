@@ -17,13 +17,24 @@ CHUNK_PAIRS = 2**20
 _MISS = -float("inf")
 
 
-def knn(xyz: tf.Tensor, lengths: tf.Tensor | None, queries: tf.Tensor, query_lengths: tf.Tensor | None, k: int) -> Found:
+def knn(
+    xyz: tf.Tensor,
+    lengths: tf.Tensor | None,
+    queries: tf.Tensor,
+    query_lengths: tf.Tensor | None,
+    k: int,
+) -> Found:
     indices, hit = _best(xyz, lengths, queries, query_lengths, k, lambda _, squared: -squared)
     return _fill_with_first(xyz, queries, indices, hit)
 
 
 def ball_query(
-    xyz: tf.Tensor, lengths: tf.Tensor | None, queries: tf.Tensor, query_lengths: tf.Tensor | None, radius: float, k: int
+    xyz: tf.Tensor,
+    lengths: tf.Tensor | None,
+    queries: tf.Tensor,
+    query_lengths: tf.Tensor | None,
+    radius: float,
+    k: int,
 ) -> Found:
     def score(_: list[tf.Tensor], squared: tf.Tensor) -> tf.Tensor:
         return tf.where(squared < _square(radius), 0.0, _MISS)
@@ -31,11 +42,15 @@ def ball_query(
     return _fill_with_first(xyz, queries, *_best(xyz, lengths, queries, query_lengths, k, score))
 
 
-def octant_search(xyz: tf.Tensor, lengths: tf.Tensor | None, radius: float, per_octant: int, nearest: bool) -> Found:
+def octant_search(
+    xyz: tf.Tensor, lengths: tf.Tensor | None, radius: float, per_octant: int, nearest: bool
+) -> Found:
     def score(offsets: list[tf.Tensor], squared: tf.Tensor) -> tf.Tensor:
         inside = (squared > 0) & (squared < _square(radius))
         scores = tf.where(inside, -squared if nearest else 0.0, _MISS)
-        octant = sum(tf.cast(d > 0, tf.float32) * bit for d, bit in zip(offsets, (4, 2, 1), strict=True))
+        octant = sum(
+            tf.cast(d > 0, tf.float32) * bit for d, bit in zip(offsets, (4, 2, 1), strict=True)
+        )
         return tf.stack([tf.where(octant == o, scores, _MISS) for o in range(8)], axis=2)
 
     indices, hit = _best(xyz, lengths, xyz, lengths, per_octant, score, groups=(8,))
@@ -75,9 +90,14 @@ def _best(
     chunk_size = -(-num_queries // num_chunks)
     total = num_chunks * chunk_size
     asking = real_points(queries, query_lengths)
-    chunks = tf.pad(tf.where(asking[..., None], tf.stop_gradient(queries), 0.0), [[0, 0], [0, total - num_queries], [0, 0]])
+    chunks = tf.pad(
+        tf.where(asking[..., None], tf.stop_gradient(queries), 0.0),
+        [[0, 0], [0, total - num_queries], [0, 0]],
+    )
     chunks = tf.transpose(tf.reshape(chunks, [batch, num_chunks, chunk_size, 3]), [1, 0, 2, 3])
-    results = tf.map_fn(search, chunks, fn_output_signature=(tf.int64, tf.bool), parallel_iterations=1)
+    results = tf.map_fn(
+        search, chunks, fn_output_signature=(tf.int64, tf.bool), parallel_iterations=1
+    )
 
     def join(result: tf.Tensor) -> tf.Tensor:
         by_cloud = tf.transpose(result, [1, 0, *range(2, 4 + len(groups))])
@@ -88,13 +108,17 @@ def _best(
     return indices, hit & asking[(..., *[None] * (len(groups) + 1))]
 
 
-def _fill_with_first(xyz: tf.Tensor, queries: tf.Tensor, indices: tf.Tensor, hit: tf.Tensor) -> Found:
+def _fill_with_first(
+    xyz: tf.Tensor, queries: tf.Tensor, indices: tf.Tensor, hit: tf.Tensor
+) -> Found:
     any_hit = hit[..., :1]
     indices = tf.where(hit, indices, tf.where(any_hit, indices[..., :1], 0))
     return _measure(xyz, queries[:, :, None], indices, hit, any_hit)
 
 
-def _measure(xyz: tf.Tensor, queries: tf.Tensor, indices: tf.Tensor, hit: tf.Tensor, measured: tf.Tensor) -> Found:
+def _measure(
+    xyz: tf.Tensor, queries: tf.Tensor, indices: tf.Tensor, hit: tf.Tensor, measured: tf.Tensor
+) -> Found:
     """Works the distances out again, for the chosen pairs alone, so that their gradient is cheap."""
     offsets = tf.where(measured[..., None], tf.gather(xyz, indices, batch_dims=1) - queries, 0.0)
     counts = tf.cast(tf.reduce_sum(tf.cast(hit, tf.int64), axis=-1), tf.int32)

@@ -1,0 +1,6 @@
+"""Trains a classifier: the same as `tfpoint train-cls`. Run it with --help for the options."""
+
+from tfpoint_cli import main
+
+if __name__ == "__main__":
+    main("train-cls")
