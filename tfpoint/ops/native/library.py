@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
-
 from tfpoint_custom_ops import builder, cache
 
 

@@ -1,0 +1,52 @@
+# Every target sets up what it needs, in a virtual environment of the project's own.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+CXX_SOURCES = $(shell find custom_ops -name '*.h' -o -name '*.cc')
+
+.PHONY: demo test lint format sanitize bench
+
+demo: $(VENV)/installed-test
+	$(BIN)/python training/train_cls.py --model oecnn
+
+test: $(VENV)/installed-test
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+lint: $(VENV)/installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@# mypy finds a package by its folder's name, and two of ours are installed under other names.
+	mkdir -p build/typing
+	ln -sfn ../../cli build/typing/tfpoint_cli
+	ln -sfn ../../custom_ops build/typing/tfpoint_custom_ops
+	$(BIN)/mypy tfpoint build/typing/tfpoint_cli build/typing/tfpoint_custom_ops training benchmarks
+	$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
+
+format: $(VENV)/installed-lint
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(CXX_SOURCES)
+
+# The kernels' tests under AddressSanitizer and UBSan. Without oneDNN, TensorFlow takes each tensor
+# from malloc, so that a step past its end is seen.
+sanitize: export TFPOINT_CXXFLAGS = -O1 -g1 -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all
+sanitize: export TFPOINT_CACHE_DIR = $(CURDIR)/build/sanitize
+sanitize: $(VENV)/installed-test
+	$(BIN)/tfpoint build
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0 TF_ENABLE_ONEDNN_OPTS=0 \
+	$(BIN)/pytest --capture=sys -q -k "not portable and not xla" tests/ops
+
+bench: $(VENV)/installed-bench
+	$(BIN)/python -m benchmarks
+
+# The install is editable. After a change in custom_ops/, the next import compiles what changed.
+$(VENV)/installed: pyproject.toml setup.py
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet "setuptools>=77" "tensorflow>=2.21"
+	$(BIN)/pip install --quiet --no-build-isolation --editable .
+	touch $@
+
+$(VENV)/installed-%: $(VENV)/installed
+	$(BIN)/pip install --quiet $$($(BIN)/python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'])")
+	touch $@

@@ -1,0 +1,106 @@
+"""What every layer promises, checked on one model that holds them all."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from numpy.testing import assert_allclose, assert_array_equal
+from support import lattice, line, op_types, sphere
+
+from tfpoint import layers, ops
+
+
+def all_layers():
+    """Its outputs are one row for each input point, then one row for the cloud."""
+    xyz = keras.Input((None, 3))
+    octants = layers.OctantSearch(0.6, per_octant=3, select="nearest")(xyz)
+    x = layers.OEConv(np.int64(8), radius=0.5)(xyz, None)
+    x = layers.OEConv(6)(xyz, x, neighbors=octants)
+    centers = layers.Grouping()(xyz, layers.FarthestPointSampling(stride=4)(xyz))
+    balls = layers.BallQuery(radius=0.5, k=4)(xyz, centers)
+    coarse = layers.DenseUnit(5)(keras.ops.max(layers.Grouping()(x, balls.indices), axis=2))
+    fine = layers.Interpolation()(coarse, centers, xyz)
+    near = layers.Grouping()(fine, layers.NearestNeighbors(k=3)(xyz).indices)
+    x = layers.BatchNormReLU()(keras.ops.mean(near, axis=2))
+    return keras.Model(xyz, [x, layers.TopKPooling(k=2)(x)])
+
+
+def test_saves_and_loads(tmp_path, random):
+    model, xyz = all_layers(), sphere(random, 2, 50)
+    model(xyz, training=True)
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    for ours, theirs, spec in zip(loaded(xyz), model(xyz), model.outputs, strict=True):
+        assert_array_equal(ours, theirs)
+        assert ours.shape.is_compatible_with(spec.shape)
+
+
+@pytest.mark.parametrize("cloud", ["sphere", "lattice"])
+def test_outputs_move_with_their_points(backend, random, cloud):
+    model, xyz = all_layers(), sphere(random, 1, 256) if cloud == "sphere" else lattice(6)
+    expected, pooled = model(xyz)
+    assert np.ptp(expected, axis=1).max() > 0
+    for order in (random.permutation(xyz.shape[1]), np.argsort(xyz[0, :, 2])):
+        per_point, per_cloud = model(xyz[:, order])
+        assert_allclose(per_point, expected.numpy()[:, order], atol=1e-5)
+        assert_allclose(per_cloud, pooled, atol=1e-5)
+
+
+def test_backends_and_xla_agree(random):
+    model, xyz = all_layers(), sphere(random, 2, 60)
+    expected = model(xyz)[0]
+    with ops.backend("portable"):
+        assert not any(name.startswith("Tfpoint") for name in op_types(model, xyz))
+        assert_allclose(model(xyz)[0], expected, atol=1e-5)
+    assert_allclose(tf.function(model, jit_compile=True)(xyz)[0], expected, atol=1e-5)
+
+
+def test_xla_is_for_the_portable_backend(backend):
+    assert layers.OEConv(4).supports_jit == (backend == "portable")
+
+
+@pytest.mark.parametrize("name", ["mixed_float16", "mixed_bfloat16"])
+def test_mixed_precision_keeps_geometry_in_float32(backend, policy, random, name):
+    policy(name)
+    found = layers.NearestNeighbors(k=3)(line(1, 1.0001, 1.0003), line(1.0003))
+    assert_array_equal(found.indices, [[[2, 1, 0]]])
+    model = all_layers()
+    with tf.GradientTape() as tape:
+        pooled = model(sphere(random, 2, 50), training=True)[1]
+    assert pooled.dtype.name == name.removeprefix("mixed_")
+    assert all(np.isfinite(grad).all() for grad in tape.gradient(pooled, model.trainable_weights))
+
+
+def test_rounded_coordinates_are_refused(policy, random):
+    class Wrapper(keras.Model):
+        def __init__(self, **kwargs):
+            super().__init__(**kwargs)
+            self.conv = layers.OEConv(4)
+
+        def call(self, xyz):
+            return self.conv(xyz)
+
+    policy("mixed_float16")
+    with pytest.raises(TypeError, match=r"arrived as float16.*autocast = False"):
+        Wrapper()(sphere(random, 1, 9))
+    mended = Wrapper()
+    mended.autocast = False
+    assert mended(sphere(random, 1, 9)).shape == (1, 9, 4)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: layers.OEConv(0), "filters must be a positive integer"),
+        (lambda: layers.OEConv(8, num_neighbors=12), "multiple of 8; received 12"),
+        (lambda: layers.OEConv(8, radius=0), "radius must be a positive"),
+        (lambda: layers.OEConv(8)(keras.Input((9, 6))), r"xyz must have shape \[B, N, 3\]"),
+        (lambda: layers.OEConv(8)(line(0, 1), line(0)), "as many clouds and points"),
+        (lambda: layers.OEConv(8)(line(0), None, ops.knn(line(0), k=2)), "from an OctantSearch"),
+        (lambda: layers.FarthestPointSampling(), "either num_samples or stride"),
+        (lambda: layers.BatchNormReLU(momentum=1), "momentum must be below 1"),
+    ],
+)
+def test_errors_name_the_cause(make, message):
+    with pytest.raises(ValueError, match=message):
+        make()

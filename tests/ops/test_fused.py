@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+import reference
+import tensorflow as tf
+from numpy.testing import assert_allclose, assert_array_equal
+from support import check_gradients
+
+from tfpoint.ops import fused
+
+
+def normal(random, *shapes):
+    return [random.normal(size=shape).astype(np.float32) for shape in shapes]
+
+
+@pytest.mark.parametrize("shape", [(2, 1), (3, 200, 37), (600, 64)])
+def test_normalization(kernels, random, shape):
+    def ours(x, gamma, addend):
+        x, mean, variance = fused.moments(x)
+        return fused.scale_shift_relu(x, gamma / variance, -mean, addend)
+
+    def naive(x, gamma, addend):
+        rows = x.reshape(-1, shape[-1])
+        return np.maximum(x * gamma / rows.var(0) - rows.mean(0), 0) + addend
+
+    inputs = normal(random, shape, shape[-1:], shape)
+    assert_allclose(ours(*inputs), naive(*inputs), rtol=1e-4, atol=1e-4)
+    check_gradients(ours, naive, inputs, random)
+
+
+def test_variance_survives_a_large_mean(kernels, random):
+    x = random.normal(1000, 0.1, (5000, 20)).astype(np.float32)
+    assert_allclose(fused.moments(x)[2], x.astype(float).var(0), rtol=1e-3)
+
+
+def test_relu_passes_nan_on(kernels):
+    x = tf.constant([[np.nan] * 17])
+    assert np.isnan(fused.scale_shift_relu(x, tf.ones(17), tf.zeros(17))).all()
+
+
+def octant_inputs(random, batch, size, slots, channels, filters):
+    """Its points range from no empty octant to eight."""
+    indices = random.integers(size, size=(batch, size, 8, slots), dtype=np.int32)
+    empty = random.random((batch, size, 8, 1)) < random.uniform(-0.2, 1.2, (batch, size, 1, 1))
+    indices = np.where(empty, np.arange(size, dtype=np.int32)[:, None, None], indices)
+    shapes = (
+        (batch, size, slots, channels),
+        (batch, size, channels),
+        channels,
+        (8, channels, filters),
+    )
+    return indices, normal(random, *shapes)
+
+
+def octant_step(indices, table, centers, gamma, kernel):
+    rows, mean, variance = fused.moments(fused.octant_rows(table, centers, tf.constant(indices)))
+    return fused.octant_dense(rows, gamma / variance, -mean, tf.convert_to_tensor(kernel))
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        (2, 1, 1, 1, 1),
+        (3, 40, 2, 32, 32),
+        (1, 300, 3, 150, 7),
+        (2, 70, 4, 21, 100),
+        (1, 1100, 2, 8, 8),
+    ],
+)
+def test_octant_step(kernels, random, sizes):
+    indices, inputs = octant_inputs(random, *sizes)
+
+    def naive(table, centers, gamma, kernel):
+        planes = range(table.shape[2])
+        rows = (
+            sum(reference.group(table[:, :, s], indices[..., s]) for s in planes)
+            - centers[:, :, None]
+        )
+        hidden = np.maximum(rows * gamma / rows.var((0, 1, 2)) - rows.mean((0, 1, 2)), 0)
+        return np.tensordot(hidden, kernel, 2)
+
+    expected = naive(*(array.astype(float) for array in inputs))
+    assert_allclose(octant_step(indices, *inputs), expected, atol=1e-4 * np.abs(expected).max())
+    check_gradients(lambda *x: octant_step(indices, *x), naive, inputs, random)
+
+
+def test_gradients_are_deterministic(random):
+    indices, inputs = octant_inputs(random, 5, 600, 2, 70, 70)
+    tensors = [tf.constant(array) for array in inputs]
+
+    def gradients():
+        with tf.GradientTape() as tape:
+            tape.watch(tensors)
+            loss = tf.square(octant_step(indices, *tensors))
+        return tape.gradient(loss, tensors)
+
+    first = gradients()
+    for _ in range(3):
+        for again, expected in zip(gradients(), first, strict=True):
+            assert_array_equal(again, expected)

@@ -1,0 +1,70 @@
+"""The builder and the cache, on a tiny source tree, and the fallback when there is no compiler."""
+
+import ctypes
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import tensorflow as tf
+from support import run_python
+from tfpoint_custom_ops import builder, cache
+
+
+@pytest.fixture
+def sources(tmp_path, monkeypatch):
+    folder = tmp_path / "with space" / "cpu"
+    folder.mkdir(parents=True)
+    (folder / "value.h").write_text("constexpr int kValue = 1;")
+    (folder / "other.cc").write_text("int other;")
+    (folder / "answer.cc").write_text(
+        '#include "cpu/value.h"\n'
+        'extern "C" __attribute__((visibility("default"))) int answer() { return kValue; }'
+    )
+    monkeypatch.setattr(builder, "SOURCE_DIR", folder.parent)
+    monkeypatch.setenv("TFPOINT_CACHE_DIR", str(tmp_path / "cache"))
+    return folder
+
+
+def test_another_tensorflow_gets_another_library_once(sources, monkeypatch, caplog):
+    installed = builder.build(sources.parent, sources.parent / "objects", print)
+    assert cache.find_or_build() == installed
+    monkeypatch.setattr(tf, "__version__", "2.99.0")
+    with ThreadPoolExecutor(2) as pool:
+        [rebuilt] = {*pool.map(lambda _: cache.find_or_build(), range(2))}
+    assert "tf2.99.0" in rebuilt.name
+    assert rebuilt.is_relative_to(cache.cache_dir())
+    assert caplog.text.count("is compiling") == 1
+
+
+def test_only_what_changed_is_compiled_again(sources):
+    cache.find_or_build()
+    (sources / "value.h").write_text("constexpr int kValue = 42;")
+    log = []
+    library = cache.rebuild(log.append)
+    assert log == ["Building answer.cc", f"Building {library.name}"]
+    assert ctypes.CDLL(str(library)).answer() == 42
+
+
+def test_a_failure_is_logged_and_not_repeated_until_asked(sources, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("CXX", "false")
+        with pytest.raises(builder.BuildError, match=r"false failed on .*failed\.log"):
+            cache.find_or_build()
+    with pytest.raises(builder.BuildError, match="its output is in"):
+        cache.find_or_build()
+    assert cache.rebuild(print) == cache.find_or_build()
+
+
+def test_without_a_compiler_the_portable_backend_runs_with_one_warning(tmp_path):
+    script = (
+        "import tfpoint\n"
+        "print(tfpoint.ops.current_backend())\n"
+        "print(tfpoint.ops.farthest_point_sample([[[0, 0, 0], [1, 0, 0], [9, 0, 0]]], 2).numpy())"
+    )
+    # The flag changes the stamp, so the installed library does not fit.
+    changes = {"CXX": "absent++", "TFPOINT_CXXFLAGS": "-DOTHER", "TFPOINT_CACHE_DIR": str(tmp_path)}
+    result = run_python("-c", script, env=os.environ | changes, cwd=tmp_path)
+    assert result.stdout.split("\n")[:2] == ["portable", "[[0 2]]"]
+    [warning] = [line for line in result.stderr.splitlines() if "Warning" in line]
+    assert "no C++ compiler" in warning
+    assert "tfpoint build" in warning
