@@ -61,4 +61,5 @@ class TrainingProgress(keras.callbacks.Callback):
         since, steps_before = self.clock_start
         steps_per_second = (self.steps_done - steps_before) / (time.perf_counter() - since)
         left = (self.epochs * self.steps_per_epoch - self.steps_done) / steps_per_second
-        return f"{steps_per_second * self.batch_size:.0f} clouds/s  {timedelta(seconds=round(left))} left"
+        clouds_per_second = steps_per_second * self.batch_size
+        return f"{clouds_per_second:.0f} clouds/s  {timedelta(seconds=round(left))} left"

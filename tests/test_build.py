@@ -65,6 +65,6 @@ def test_without_a_compiler_the_portable_backend_runs_with_one_warning(tmp_path)
     changes = {"CXX": "absent++", "TFPOINT_CXXFLAGS": "-DOTHER", "TFPOINT_CACHE_DIR": str(tmp_path)}
     result = run_python("-c", script, env=os.environ | changes, cwd=tmp_path)
     assert result.stdout.split("\n")[:2] == ["portable", "[[0 2]]"]
-    [warning] = [line for line in result.stderr.splitlines() if "Warning" in line]
+    [warning] = [line for line in result.stderr.splitlines() if "RuntimeWarning:" in line]
     assert "no C++ compiler" in warning
     assert "tfpoint build" in warning

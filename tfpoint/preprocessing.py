@@ -1,4 +1,4 @@
-"""From a raw cloud, of any size and in any units, to a model's input. All of it is TensorFlow ops."""
+"""From a raw cloud, of any size and in any units, to a model's input, in TensorFlow ops."""
 
 import tensorflow as tf
 

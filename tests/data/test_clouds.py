@@ -39,7 +39,7 @@ def test_points_fill_the_unit_sphere_and_other_channels_stay(random):
     ("clouds", "labels", "message"),
     [
         ([], None, "one or more"),
-        ([np.zeros((4, 3)), np.zeros((4, 6))], None, r"channels \[3, 6\]"),
+        ([np.zeros((4, 3)), np.zeros((4, 6))], None, r"channels; received \[3, 6\]"),
         ([np.zeros((4, 2))], None, r"clouds\[0\] must be numbers of shape"),
         ([np.full((4, 3), np.nan)], None, "no finite point"),
         ([np.zeros((4, 3))], [0, 1], "as many as clouds"),

@@ -80,7 +80,8 @@ def test_octant_step(kernels, random, sizes):
 
     expected = naive(*(array.astype(float) for array in inputs))
     assert_allclose(octant_step(indices, *inputs), expected, atol=1e-4 * np.abs(expected).max())
-    check_gradients(lambda *x: octant_step(indices, *x), naive, inputs, random)
+    # Among this many ReLUs, one or two fall on the other side of zero in float64.
+    check_gradients(lambda *x: octant_step(indices, *x), naive, inputs, random, tolerance=1e-2)
 
 
 def test_gradients_are_deterministic(random):

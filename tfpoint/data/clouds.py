@@ -33,7 +33,7 @@ def from_clouds(
     channels = {cloud.shape[1] for cloud in clouds}
     if len(channels) != 1:
         raise ValueError(
-            f"clouds must be one or more, with equal channels; received channels {sorted(channels)}."
+            f"clouds must be one or more, with equal channels; received {sorted(channels)}."
         )
     spec = tf.TensorSpec([None, *channels], tf.float64)
 
@@ -56,7 +56,8 @@ def _check_cloud(number: int, cloud: Any) -> np.ndarray:
     cloud = np.asarray(cloud)
     if cloud.ndim != 2 or cloud.shape[1] < 3 or cloud.dtype.kind not in "fiu":
         raise ValueError(
-            f"clouds[{number}] must be numbers of shape [N, 3 + C]; received {cloud.dtype} {list(cloud.shape)}."
+            f"clouds[{number}] must be numbers of shape [N, 3 + C]; "
+            f"received {cloud.dtype} {list(cloud.shape)}."
         )
     if not np.isfinite(cloud).all(axis=1).any():
         raise ValueError(f"clouds[{number}] has no finite point.")
@@ -79,6 +80,7 @@ def _pick(
     for number, (label, cloud) in enumerate(zip(arrays, clouds, strict=True)):
         if label.shape != (len(cloud),):
             raise ValueError(
-                f"labels[{number}] must have one entry for each of {len(cloud)} points; received shape {list(label.shape)}."
+                f"labels[{number}] must have one entry for each of {len(cloud)} points; "
+                f"received shape {list(label.shape)}."
             )
     return np.stack([label[chosen] for label, chosen in zip(arrays, rows, strict=True)])

@@ -41,7 +41,8 @@ def find_shards(folder: Path, split: str) -> list[Path]:
         names = [f"ply_data_{split}{number}.h5" for number in range(last + 1)]
     if not names:
         raise InputError(
-            f"{folder} has no {split} files; expected ply_data_{split}0.h5 and so on, listed in {listing.name}."
+            f"{folder} has no {split} files; expected ply_data_{split}0.h5 and so on, "
+            f"listed in {listing.name}."
         )
     for name in names:
         if not (folder / name).is_file():
@@ -64,7 +65,8 @@ def read_split(shards: list[Path], num_points: int, num_classes: int) -> Split:
             clouds = _clouds(file, shard)
             if clouds.shape[1] < num_points:
                 raise InputError(
-                    f"{shard} holds {clouds.shape[1]} points a cloud, fewer than the {num_points} asked for."
+                    f"{shard} holds {clouds.shape[1]} points a cloud, "
+                    f"fewer than the {num_points} asked for."
                 )
             if (sum(map(len, points)) + len(clouds)) * num_points > MOST_POINTS:
                 raise InputError(

@@ -28,8 +28,8 @@ def load_modelnet40(folder: str | PathLike[str], num_points: int | None = None) 
     folder = Path(folder).expanduser()
     if not folder.is_dir():
         raise InputError(
-            f"{folder} is not a folder. Expected ModelNet40's HDF5 release, unpacked: a folder with "
-            "ply_data_train0.h5, ply_data_test0.h5 and so on."
+            f"{folder} is not a folder. Expected ModelNet40's HDF5 release, unpacked: a folder "
+            "with ply_data_train0.h5, ply_data_test0.h5 and so on."
         )
     train, test = hdf5.find_shards(folder, "train"), hdf5.find_shards(folder, "test")
     if shared := set(train) & set(test):

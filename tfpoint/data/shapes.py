@@ -86,7 +86,7 @@ SHAPES: dict[str, Callable[[Between], list[np.ndarray]]] = {
 def generate_shapes(
     num_points: int = 512, *, train_per_class: int = 80, test_per_class: int = 25, seed: int = 0
 ) -> Collection:
-    """Eight kinds of shape, each with random proportions and heading, sampled with a little noise."""
+    """Eight kinds of shape, each with random proportions and heading, and a little noise."""
     num_points = arguments.positive_int("num_points", num_points)
     makers = list(SHAPES.values())
 

@@ -1,4 +1,4 @@
-"""Keras layers on whole clouds. Their answers depend neither on the points' order nor on the batch."""
+"""Keras layers on whole clouds. Neither the points' order nor the batch changes an answer."""
 
 from tfpoint.layers.cloud import CanonicalCloud, Canonicalization
 from tfpoint.layers.oeconv import OEConv

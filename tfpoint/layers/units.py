@@ -16,7 +16,8 @@ class BatchNormReLU(PointLayer):
 
     The moving statistics are right after a short training too. The first batch replaces their
     starting values, and they forget by the cloud rather than by the step, so a small batch counts
-    for little. A batch of one row has no variance; it uses them and leaves them alone.
+    for little. A lone cloud is normalised by them, as at inference, since its own statistics would
+    hide what sets it apart. A lone row has no variance, and leaves them alone.
 
     Args:
         momentum: the share of the moving statistics that is left after 32 clouds.
@@ -54,15 +55,15 @@ class BatchNormReLU(PointLayer):
                 tf.shape(x.indices)[:-1] if isinstance(x, fused.OctantRows) else tf.shape(x)[:-1]
             )
             x, batch_mean, batch_variance = fused.moments(x)
-            several_rows = tf.reduce_prod(shape) > 1
             untouched = tf.reduce_all((mean == 0) & (variance == 1))
             kept = self.momentum ** (tf.cast(shape[0], mean.dtype) / CLOUDS_PER_MOMENTUM)
             rate = tf.where(untouched, tf.ones_like(kept), 1 - kept)
+            rate *= tf.cast(tf.reduce_prod(shape) > 1, rate.dtype)
 
             def follow(moving: Any, old: tf.Tensor, of_batch: tf.Tensor) -> tf.Tensor:
-                used = tf.where(several_rows, of_batch, old)
-                moving.assign(old + rate * (tf.stop_gradient(used) - old))
-                return used
+                new = old + rate * (tf.stop_gradient(of_batch) - old)
+                moving.assign(new)
+                return tf.where(shape[0] > 1, of_batch, new)
 
             mean = follow(self.moving_mean, mean, batch_mean)
             variance = follow(self.moving_variance, variance, batch_variance)

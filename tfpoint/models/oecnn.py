@@ -50,7 +50,7 @@ class OECNNClassifier(PointModel):
             x = layers.OEConv(width, radius, num_neighbors, name=f"oeconv{number}")(
                 cloud.xyz, x, near
             )
-            # The paper joins the layers' outputs and then pools. This is the same, without the copy.
+            # The paper joins the outputs and then pools. This is the same, without the copy.
             pooled.append(layers.TopKPooling(top_k, name=f"pool{number}")(x, cloud.lengths))
         x = keras.layers.Flatten(name="global_features")(
             keras.layers.Concatenate(name="join")(pooled)

@@ -134,6 +134,8 @@ def per_cloud(
     tensor = integers(name, value)
     if not tensor.shape.is_compatible_with([None]):
         raise ValueError(f"{name} must have shape [B]; received {tensor.shape.as_list()}.")
+    if tensor.shape.rank is None:
+        tensor = tf.ensure_shape(tensor, [None])
     same_leading(name, tensor, "the points", clouds, 1)
     require((tensor >= 0) & (tensor <= largest), f"{name} must be from 0 to {rule}", tensor)
     return tensor

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 def moments(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     wide = x if x.dtype == tf.float64 else tf.cast(x, tf.float32)
-    return x, *tf.nn.moments(wide, list(range(x.shape.rank - 1)))
+    return x, *tf.nn.moments(wide, list(range(len(x.shape) - 1)))
 
 
 def scale_shift_relu(

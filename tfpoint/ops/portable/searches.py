@@ -83,7 +83,7 @@ def _best(
         offsets = [axis - chunk[..., a, None] for a, axis in enumerate(axes)]
         squared = tf.where(real, squared_length(offsets), float("inf"))
         scores, indices = tf.math.top_k(score(offsets, squared), k)  # a tie goes to the lower index
-        return tf.cast(indices, tf.int64), scores > _MISS
+        return tf.cast(indices, tf.int64), scores
 
     most_queries = tf.maximum(CHUNK_PAIRS // tf.maximum(batch, 1) // tf.maximum(size, k), 1)
     num_chunks = tf.maximum(-(-num_queries // most_queries), 1)
@@ -96,7 +96,7 @@ def _best(
     )
     chunks = tf.transpose(tf.reshape(chunks, [batch, num_chunks, chunk_size, 3]), [1, 0, 2, 3])
     results = tf.map_fn(
-        search, chunks, fn_output_signature=(tf.int64, tf.bool), parallel_iterations=1
+        search, chunks, fn_output_signature=(tf.int64, tf.float32), parallel_iterations=1
     )
 
     def join(result: tf.Tensor) -> tf.Tensor:
@@ -104,8 +104,8 @@ def _best(
         joined = tf.reshape(by_cloud, [batch, total, *groups, k])[:, :num_queries]
         return tf.ensure_shape(joined, [*queries.shape[:2], *groups, k])
 
-    indices, hit = map(join, results)
-    return indices, hit & asking[(..., *[None] * (len(groups) + 1))]
+    indices, scores = map(join, results)
+    return indices, (scores > _MISS) & asking[(..., *[None] * (len(groups) + 1))]
 
 
 def _fill_with_first(
@@ -119,7 +119,7 @@ def _fill_with_first(
 def _measure(
     xyz: tf.Tensor, queries: tf.Tensor, indices: tf.Tensor, hit: tf.Tensor, measured: tf.Tensor
 ) -> Found:
-    """Works the distances out again, for the chosen pairs alone, so that their gradient is cheap."""
+    """Measures again, for the chosen pairs alone, so that their gradient is cheap."""
     offsets = tf.where(measured[..., None], tf.gather(xyz, indices, batch_dims=1) - queries, 0.0)
     counts = tf.cast(tf.reduce_sum(tf.cast(hit, tf.int64), axis=-1), tf.int32)
     return tf.cast(indices, tf.int32), counts, squared_length(tf.unstack(offsets, axis=-1))

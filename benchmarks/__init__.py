@@ -1,0 +1,1 @@
+"""Times tfpoint against its peers. Run `make bench`."""

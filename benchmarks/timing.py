@@ -1,0 +1,44 @@
+"""The inputs and the clock that all benchmarks share."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+Work = Callable[[], object]
+
+
+def ellipsoids(batch: int, size: int) -> np.ndarray:
+    """Points on a surface, in random order."""
+    directions = np.random.default_rng(0).standard_normal((batch, size, 3), np.float32)
+    return directions * np.float32([1, 0.6, 0.4]) / np.linalg.norm(directions, axis=2)[..., None]
+
+
+def seconds(work: Work, repeats: int) -> float:
+    """The median time of `repeats` calls in a row."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def in_turns(timers: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
+    """Each contender's median over rounds in which all take a turn, after a round of warm-up.
+
+    A machine's speed drifts, and turns give every contender the same share of the drift.
+    """
+    results: dict[str, list[float]] = {name: [] for name in timers}
+    for _ in range(rounds + 1):
+        for name, timer in timers.items():
+            time.sleep(0.05)  # The last contender's threads spin for a while before they sleep.
+            results[name].append(timer())
+    return {name: statistics.median(times[1:]) for name, times in results.items()}
+
+
+def print_table(header: list[str], rows: list[list[str]]) -> None:
+    for row in [header, ["---"] * len(header), *rows]:
+        print("|", " | ".join(row), "|")
+    print(flush=True)
