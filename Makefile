@@ -2,9 +2,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-CXX_SOURCES = $(shell find custom_ops -name '*.h' -o -name '*.cc')
+CXX_SOURCES = $(shell find custom_ops -name '*.h' -o -name '*.cc' -o -name '*.cu')
 
-.PHONY: demo test lint format sanitize bench
+.PHONY: demo test lint format sanitize bazel bench
 
 demo: $(VENV)/installed-test
 	$(BIN)/python training/train_cls.py --model oecnn
@@ -31,11 +31,15 @@ format: $(VENV)/installed-lint
 # from malloc, so that a step past its end is seen.
 sanitize: export TFPOINT_CXXFLAGS = -O1 -g1 -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all
 sanitize: export TFPOINT_CACHE_DIR = $(CURDIR)/build/sanitize
+sanitize: export NVCC =
 sanitize: $(VENV)/installed-test
 	$(BIN)/tfpoint build
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0 TF_ENABLE_ONEDNN_OPTS=0 \
 	$(BIN)/pytest --capture=sys -q -k "not portable and not xla" tests/ops
+
+bazel: $(VENV)/installed-test
+	PATH="$(abspath $(BIN)):$$PATH" scripts/check_bazel.sh
 
 bench: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks

@@ -13,7 +13,15 @@ from pykdtree.kdtree import KDTree
 from scipy.spatial import cKDTree
 
 from benchmarks import plain_tensorflow
-from benchmarks.timing import Work, ellipsoids, in_turns, print_table, seconds
+from benchmarks.timing import (
+    RATIO_HEADER,
+    Work,
+    against_best,
+    ellipsoids,
+    in_turns,
+    print_table,
+    seconds,
+)
 from tfpoint import ops
 
 SIZES = [(32, 1024), (8, 8192)]
@@ -93,15 +101,5 @@ def main() -> None:
         for title, ours, peers in cases(ellipsoids(batch, size)):
             timers = {name: partial(seconds, work, 3) for name, work in peers.items()}
             times = in_turns({"tfpoint": partial(seconds, ours, 9), **timers}, rounds=5)
-            own = times.pop("tfpoint")
-            best = min(times, key=times.__getitem__)
-            cells = [
-                f"{1e3 * own:.2f}",
-                f"{1e3 * times[best]:.1f}",
-                best,
-                f"{times[best] / own:.1f}×",
-            ]
-            rows.append([title, f"{batch} × {size:,}", *cells])
-    print_table(
-        ["Op", "Clouds × points", "tfpoint, ms", "Best peer, ms", "Best peer", "Ratio"], rows
-    )
+            rows.append([title, f"{batch} × {size:,}", *against_best(times)])
+    print_table(["Op", *RATIO_HEADER], rows)

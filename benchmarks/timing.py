@@ -38,6 +38,16 @@ def in_turns(timers: Mapping[str, Callable[[], float]], rounds: int) -> dict[str
     return {name: statistics.median(times[1:]) for name, times in results.items()}
 
 
+RATIO_HEADER = ["Clouds × points", "tfpoint, ms", "Best peer, ms", "Best peer", "Ratio"]
+
+
+def against_best(times: Mapping[str, float]) -> list[str]:
+    """The last four cells under `RATIO_HEADER`."""
+    best = min(times.keys() - {"tfpoint"}, key=times.__getitem__)
+    ours, theirs = times["tfpoint"], times[best]
+    return [f"{1e3 * ours:.2f}", f"{1e3 * theirs:.2f}", best, f"{theirs / ours:.1f}×"]
+
+
 def print_table(header: list[str], rows: list[list[str]]) -> None:
     for row in [header, ["---"] * len(header), *rows]:
         print("|", " | ".join(row), "|")

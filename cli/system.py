@@ -2,13 +2,21 @@
 
 import platform
 import sys
+from typing import Annotated
 
 import typer
 
 from .startup import import_tensorflow_quietly
 
 
-def info() -> None:
+def info(
+    check: Annotated[
+        bool,
+        typer.Option(
+            "--check", help="Also compare every op, on every device, with the portable backend."
+        ),
+    ] = False,
+) -> None:
     """Show the versions, the backend, the vector width and the GPUs."""
     import_tensorflow_quietly()
     import keras
@@ -29,10 +37,24 @@ def info() -> None:
         "backend": tfpoint.ops.current_backend(),
         "library": library.PATH or "none",
         "vector width": f"{library.vector_bits()} bits" if library.is_loaded() else "none",
+        "CUDA kernels": "built" if library.has_cuda() else "not built",
         "GPU": ", ".join(gpus) or "none",
     }
     for name, value in facts.items():
-        print(f"{name + ':':<14}{value}")
+        print(f"{name + ':':<15}{value}")
+    if check:
+        _check_ops()
+
+
+def _check_ops() -> None:
+    from tfpoint.ops.self_check import compare_backends
+
+    faults = 0
+    for device, backend, name, agrees in compare_backends():
+        print(f"{device} {backend:<9}{name:<23}{'ok' if agrees else 'DIFFERS'}")
+        faults += not agrees
+    if faults:
+        raise typer.TyperException(f"{faults} of the ops differ from the portable backend.")
 
 
 def build() -> None:

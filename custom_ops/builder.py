@@ -1,6 +1,6 @@
 """Compiles the sources in this folder into one library, for the TensorFlow that is installed.
 
-`setup.py` runs this file before the package exists, so it imports nothing of tfpoint.
+`setup.py` imports this before tfpoint is installed, so it imports nothing of tfpoint.
 """
 
 import hashlib
@@ -14,7 +14,20 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from . import nvcc
+
 SOURCE_DIR = Path(__file__).parent
+STAMPED = [
+    "builder.py",
+    "nvcc.py",
+    "*.h",
+    "cpu/*.h",
+    "cpu/*.cc",
+    "cuda/*.h",
+    "cuda/*.cu",
+    "ops/*.h",
+    "ops/*.cc",
+]
 Log = Callable[[str], object]
 
 # Each compiler process that reads TensorFlow's headers takes about a gigabyte.
@@ -29,41 +42,72 @@ def library_name() -> str:
     """Stamps the library with all that it depends on, so that no other is ever loaded."""
     import tensorflow as tf
 
-    sources = [path for path in _files("*") if path.suffix in (".h", ".cc")]
+    sources = [path for pattern in STAMPED for path in _files(pattern)]
     abi = [flag for flag in tf.sysconfig.get_compile_flags() if not flag.startswith("-I")]
     facts = [tf.version.GIT_VERSION, tf.version.COMPILER_VERSION, platform.machine(), *abi]
-    digest = _digest([*facts, *_extra_flags()], [*sources, Path(__file__)])
+    digest = _digest([*facts, *_extra_flags()], sources)
     return f"libtfpoint_ops-tf{tf.__version__}-{digest}.so"
 
 
 def build(library_dir: Path, object_dir: Path, log: Log) -> Path:
-    """Builds the library in `library_dir`. Objects kept in `object_dir` speed up the next build."""
-    import tensorflow as tf
+    """Builds the library in `library_dir`, with the CUDA kernels if there is an nvcc that works.
 
-    compiler = find_compiler()
-    commands = {source: [*compiler, *_compile_flags(source)] for source in _files("*.cc")}
-    # The glue takes longest, so it starts first.
-    sources = sorted(commands, key=lambda source: source.parent.name != "ops")
+    Objects kept in `object_dir` speed up the next build.
+    """
+    compiler, cuda_compiler = find_compiler(), nvcc.find()
     object_dir.mkdir(parents=True, exist_ok=True)
     library_dir.mkdir(parents=True, exist_ok=True)
-
-    def compile_one(source: Path) -> str:
-        digest = _digest([tf.version.GIT_VERSION, *commands[source]], sorted(_with_headers(source)))
-        target = object_dir / f"{source.stem}-{digest}.o"
-        if not target.exists():
-            _run([*commands[source], "-c", str(source)], target, source.name, log)
-        return str(target)
-
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_JOBS)) as pool:
-        objects = list(pool.map(compile_one, sources))
     library = library_dir / library_name()
-    link = [*compiler, "-shared", *_extra_flags(), *objects, *tf.sysconfig.get_link_flags()]
+    if cuda_compiler and _files("cuda/*.cu"):
+        try:
+            command = nvcc.command(cuda_compiler)
+            objects = _compile(dict.fromkeys(_files("cuda/*.cu"), command), object_dir, log)
+            # The runtime must precede TensorFlow's library and stay private. Otherwise its calls
+            # bind, silently, to TensorFlow's stubs for another CUDA release.
+            runtime = [
+                nvcc.static_runtime(cuda_compiler),
+                "-ldl",
+                "-lrt",
+                "-lpthread",
+                "-Wl,--exclude-libs,ALL",
+            ]
+            return _build_with(compiler, [*objects, *runtime], library, object_dir, log)
+        except BuildError as error:
+            log(f"{error}. Building without the CUDA kernels.")
+    return _build_with(compiler, [], library, object_dir, log)
+
+
+def _build_with(
+    compiler: list[str], cuda: list[str], library: Path, object_dir: Path, log: Log
+) -> Path:
+    import tensorflow as tf
+
+    # The glue takes longest, so it starts first.
+    sources = _files("ops/*.cc") + _files("cpu/*.cc")
+    commands = {source: [*compiler, *_compile_flags(source, bool(cuda))] for source in sources}
+    objects = _compile(commands, object_dir, log)
+    link = [*compiler, "-shared", *_extra_flags(), *objects, *cuda, *tf.sysconfig.get_link_flags()]
     _run(link, library, library.name, log)
     return library
 
 
+def _compile(commands: dict[Path, list[str]], object_dir: Path, log: Log) -> list[str]:
+    import tensorflow as tf
+
+    def compile_one(source: Path) -> str:
+        words = [tf.__version__, tf.version.GIT_VERSION, *commands[source]]
+        target = object_dir / f"{source.stem}-{_digest(words, sorted(_with_headers(source)))}.o"
+        if not target.exists():
+            name = str(source.relative_to(SOURCE_DIR))
+            _run([*commands[source], "-c", str(source)], target, name, log)
+        return str(target)
+
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_JOBS)) as pool:
+        return list(pool.map(compile_one, commands))
+
+
 def _files(pattern: str) -> list[Path]:
-    return sorted(SOURCE_DIR.rglob(pattern))
+    return sorted(SOURCE_DIR.glob(pattern))
 
 
 def _extra_flags() -> list[str]:
@@ -79,7 +123,7 @@ def find_compiler() -> list[str]:
     raise BuildError(f"no C++ compiler was found (looked for {', '.join(names)})")
 
 
-def _compile_flags(source: Path) -> list[str]:
+def _compile_flags(source: Path, with_cuda: bool) -> list[str]:
     import tensorflow as tf
 
     include = Path(tf.sysconfig.get_include())
@@ -87,6 +131,8 @@ def _compile_flags(source: Path) -> list[str]:
     flags += ["-fPIC", "-fvisibility=hidden", "-Wall", "-DNDEBUG", f"-I{SOURCE_DIR}"]
     if source.parent.name == "ops":
         flags += ["-O2", "-ftree-vectorize", "-isystem", str(include)]
+        if with_cuda and SOURCE_DIR / "ops" / "gpu.h" in _with_headers(source):
+            flags.append("-DTFPOINT_WITH_CUDA")
     else:
         # The folder of TensorFlow's copy of Highway changes its name between releases.
         for highway in include.glob("external/*highway"):

@@ -40,9 +40,16 @@ struct GatherPlan {
   const float* weights;    // [batch, rows, terms], or null for 1. A zero weight skips its term.
   int64_t batch, points, planes, rows, terms, channels;
 
-  // Where a term's row starts in the table, given the point that it names.
+  TFPOINT_INLINE float Weight(int64_t entry) const { return weights ? weights[entry] : 1; }
+
+  // The row of a cloud's table that a term reads, given the point that it names.
+  TFPOINT_INLINE int64_t Row(int64_t point, int64_t term) const {
+    return point * planes + (planes > 1 ? term : 0);
+  }
+
+  // Where that row starts in the whole table.
   TFPOINT_INLINE int64_t Offset(int64_t cloud, int64_t point, int64_t term) const {
-    return ((cloud * points + point) * planes + (planes > 1 ? term : 0)) * channels;
+    return (cloud * points * planes + Row(point, term)) * channels;
   }
 };
 

@@ -70,17 +70,24 @@ struct Neighbors {
     squared_distances[row * slots + slot] = squared_distance;
   }
 
+  // Which of several threads that end a row together this one is.
+  struct Share {
+    int32_t member, members;
+  };
+
   // Ends a row of `count` hits. `filler` takes the spare slots.
   TFPOINT_INLINE void FillWith(int64_t row, int32_t count, int32_t filler,
-                               float squared_distance = 0) const {
-    counts[row] = count;
-    for (int32_t slot = count; slot < slots; ++slot) Set(row, slot, filler, squared_distance);
+                               float squared_distance = 0, Share share = {0, 1}) const {
+    if (share.member == 0) counts[row] = count;
+    for (int32_t slot = count + share.member; slot < slots; slot += share.members) {
+      Set(row, slot, filler, squared_distance);
+    }
   }
 
   // Ends a row of `count` hits. The first hit takes the spare slots, or index 0 if there is none.
-  TFPOINT_INLINE void FillWithFirst(int64_t row, int32_t count) const {
-    if (count == 0) return FillWith(row, 0, 0);
-    FillWith(row, count, indices[row * slots], squared_distances[row * slots]);
+  TFPOINT_INLINE void FillWithFirst(int64_t row, int32_t count, Share share = {0, 1}) const {
+    if (count == 0) return FillWith(row, 0, 0, 0, share);
+    FillWith(row, count, indices[row * slots], squared_distances[row * slots], share);
   }
 
   // Adds a hit to a row that holds `count`, nearest first, and returns the new count.

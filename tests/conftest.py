@@ -1,17 +1,24 @@
 import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Several processes share a GPU.
 
+from contextlib import contextmanager
 from pathlib import Path
 
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from tfpoint import ops
 from tfpoint.ops.native import library
 
 WIDTHS = {"native-512": 512, "native-256": 256, "native-128": 128}
+ON_GPU = ["native-gpu", "portable-gpu"] if tf.config.list_physical_devices("GPU") else []
+
+# The tests' tolerances are for float32, of which a GPU's matrix products keep ten bits by default.
+tf.config.experimental.enable_tensor_float_32_execution(False)
 
 
 @pytest.fixture(autouse=True)
@@ -24,28 +31,41 @@ def random():
     return np.random.default_rng(0)
 
 
-@pytest.fixture(params=["native", "portable"])
+@contextmanager
+def selected(setting):
+    name, _, detail = setting.partition("-")
+    with tf.device("GPU:0" if detail == "gpu" else "CPU:0"), ops.backend(name):
+        assert ops.current_backend() == name
+        yield name
+
+
+@pytest.fixture(params=["native", "portable", *ON_GPU])
 def backend(request):
-    with ops.backend(request.param):
-        yield request.param
+    """Each backend on each kind of device that is present."""
+    with selected(request.param) as name:
+        yield name
 
 
-@pytest.fixture(params=[*WIDTHS, "portable"])
+@pytest.fixture(params=["native", "portable"])
+def cpu_backend(request):
+    """For the errors that only a CPU can raise."""
+    with selected(request.param) as name:
+        yield name
+
+
+@pytest.fixture(params=[*WIDTHS, "portable", *ON_GPU])
 def kernels(request):
-    """Like `backend`, with the native one at each vector width."""
-    name = request.param.split("-")[0]
-    with ops.backend(name):
-        if name == "portable":
+    """Like `backend`, with the native CPU kernels at each vector width."""
+    before = library.vector_bits()
+    bits = WIDTHS.get(request.param, before)
+    library.limit_vector_bits(bits)
+    try:
+        if library.vector_bits() != bits:
+            pytest.skip(f"this processor lacks {bits}-bit vectors")
+        with selected(request.param) as name:
             yield name
-            return
-        before = library.vector_bits()
-        library.limit_vector_bits(WIDTHS[request.param])
-        try:
-            if library.vector_bits() != WIDTHS[request.param]:
-                pytest.skip(f"this processor lacks {WIDTHS[request.param]}-bit vectors")
-            yield name
-        finally:
-            library.limit_vector_bits(before)
+    finally:
+        library.limit_vector_bits(before)
 
 
 @pytest.fixture

@@ -41,7 +41,7 @@ def test_only_what_changed_is_compiled_again(sources):
     (sources / "value.h").write_text("constexpr int kValue = 42;")
     log = []
     library = cache.rebuild(log.append)
-    assert log == ["Building answer.cc", f"Building {library.name}"]
+    assert log == ["Building cpu/answer.cc", f"Building {library.name}"]
     assert ctypes.CDLL(str(library)).answer() == 42
 
 

@@ -6,6 +6,7 @@ import pytest
 import tfpoint_cli
 from support import run_python, write_modelnet
 
+from tfpoint.ops import native
 from tfpoint.ops.native import library
 
 SCRIPT = Path(__file__).parents[1] / "training" / "train_cls.py"
@@ -77,6 +78,17 @@ def test_help_does_not_load_tensorflow():
     result = run_python("-X", "importtime", SCRIPT, "--help")
     assert "--num-points" in result.stdout
     assert "tensorflow" not in result.stderr
+
+
+def test_check_passes_and_can_fail(command, monkeypatch):
+    status, out, _ = command("info", "--check")
+    assert (status, out.count("CPU:0 native"), out.count("DIFFERS")) == (0, 8, 0)
+    right = native.top_k_pool
+    monkeypatch.setattr(native, "top_k_pool", lambda *arguments: right(*arguments)[:, ::-1])
+    status, out, message = command("info", "--check")
+    assert status == 1
+    assert "top_k_pool             DIFFERS" in out
+    assert "differ from the portable backend" in message
 
 
 def test_info(command):

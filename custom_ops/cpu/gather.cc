@@ -23,7 +23,7 @@ HWY_INLINE void ForEachTerm(const GatherPlan& plan, int64_t cloud, int64_t row,
                             const Visit& visit) {
   for (int64_t term = 0; term < plan.terms; ++term) {
     const int64_t at = (cloud * plan.rows + row) * plan.terms + term;
-    const float weight = plan.weights ? plan.weights[at] : 1;
+    const float weight = plan.Weight(at);
     if (weight != 0) visit(plan.Offset(cloud, plan.indices[at], term), weight);
   }
 }

@@ -1,5 +1,5 @@
 // Sampling, searches, gathers and pooling. tfpoint.ops documents their rules.
-#include "ops/glue.h"
+#include "ops/gpu.h"
 
 namespace tfpoint {
 namespace {
@@ -49,7 +49,7 @@ REGISTER_OP("TfpointFarthestPointSample")
     .Attr("has_lengths: int >= 0")
     .Attr("has_starts: int >= 0")
     .SetShapeFn(ShapesOf<kFarthestPointSample>);
-TFPOINT_CPU_KERNEL(FarthestPointSample);
+TFPOINT_KERNELS(FarthestPointSample, .HostMemory("num_samples"));
 
 // Searches
 
@@ -80,7 +80,7 @@ Knn DescribeKnn(Call& call) {
 }
 
 TFPOINT_QUERY_OP(Knn);
-TFPOINT_CPU_KERNEL(Knn);
+TFPOINT_KERNELS(Knn);
 
 const Signature kBallQuery = kKnn;
 
@@ -90,7 +90,7 @@ BallQuery DescribeBallQuery(Call& call) {
 }
 
 TFPOINT_QUERY_OP(BallQuery).Attr("radius: float");
-TFPOINT_CPU_KERNEL(BallQuery);
+TFPOINT_KERNELS(BallQuery);
 
 const Signature kOctantSearch{{kXyz, kLengths},
                               {{"indices", {"B", "N", "8", "per_octant"}},
@@ -104,7 +104,7 @@ OctantSearch DescribeOctantSearch(Call& call) {
 }
 
 TFPOINT_SEARCH_OP(OctantSearch).Attr("radius: float").Attr("per_octant: int").Attr("nearest: bool");
-TFPOINT_CPU_KERNEL(OctantSearch);
+TFPOINT_KERNELS(OctantSearch);
 
 // Gathers. Grouping is a gathered sum of one term, and has ops of its own so that its indices need
 // no reshaping: on a GPU, TensorFlow reshapes int32 tensors on the host.
@@ -161,23 +161,23 @@ GatherGrad DescribeGatherSumGrad(Call& call) {
       .SetShapeFn(ShapesOf<k##Job>)
 
 TFPOINT_GATHER_OP(Group).Output("result: float");
-TFPOINT_CPU_KERNEL(Group);
+TFPOINT_KERNELS(Group);
 
 TFPOINT_GATHER_OP(GroupGrad).Input("result_grad: float").Output("table_grad: float");
-TFPOINT_CPU_KERNEL(GroupGrad);
+TFPOINT_KERNELS(GroupGrad);
 
 TFPOINT_GATHER_OP(GatherSum)
     .Input("weights: has_weights * float")
     .Output("result: float")
     .Attr("has_weights: int >= 0");
-TFPOINT_CPU_KERNEL(GatherSum);
+TFPOINT_KERNELS(GatherSum);
 
 TFPOINT_GATHER_OP(GatherSumGrad)
     .Input("weights: has_weights * float")
     .Input("result_grad: float")
     .Output("table_grad: float")
     .Attr("has_weights: int >= 0");
-TFPOINT_CPU_KERNEL(GatherSumGrad);
+TFPOINT_KERNELS(GatherSumGrad);
 
 // Top-k pooling
 
@@ -203,7 +203,7 @@ REGISTER_OP("TfpointTopKPool")
     .Attr("has_lengths: int >= 0")
     .Attr("k: int")
     .SetShapeFn(ShapesOf<kTopKPool>);
-TFPOINT_CPU_KERNEL(TopKPool);
+TFPOINT_KERNELS(TopKPool);
 
 const Signature kTopKPoolGrad{{kPoolIndices, {"values_grad", kPoolIndices.axes}},
                               {{"features_grad", {"B", "num_points", "C"}}},
@@ -221,7 +221,16 @@ REGISTER_OP("TfpointTopKPoolGrad")
     .Input("values_grad: float")
     .Output("features_grad: float")
     .SetShapeFn(ShapesOf<kTopKPoolGrad>);
-TFPOINT_CPU_KERNEL(TopKPoolGrad);
+TFPOINT_KERNELS(TopKPoolGrad, .HostMemory("num_points"));
 
 }  // namespace
 }  // namespace tfpoint
+
+// Python calls this through ctypes.
+extern "C" __attribute__((visibility("default"))) int TfpointHasCuda() {
+#ifdef TFPOINT_WITH_CUDA
+  return 1;
+#else
+  return 0;
+#endif
+}

@@ -7,8 +7,8 @@
 namespace tfpoint {
 namespace {
 
-// Kernels count along an axis in int32, and round its length up to whole blocks.
-constexpr int64_t kLongestAxis = INT32_MAX - 4096;
+// Kernels count along an axis in int32, and step past its end by whole blocks.
+constexpr int64_t kLongestAxis = INT32_MAX - (1 << 20);
 
 // There may be no clouds (B) and no queries (Q); every other named axis needs an element.
 int64_t Shortest(const std::string& axis) { return axis == "B" || axis == "Q" ? 0 : 1; }

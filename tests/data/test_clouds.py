@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
+from clouds import sphere
 from numpy.testing import assert_allclose, assert_array_equal
-from support import sphere
 
 from tfpoint.data import from_clouds
 

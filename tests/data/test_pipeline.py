@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from clouds import sphere
 from numpy.testing import assert_allclose, assert_array_equal
-from support import sphere
 
 from tfpoint import data
 

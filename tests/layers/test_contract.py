@@ -4,8 +4,9 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from clouds import lattice, line, sphere
 from numpy.testing import assert_allclose, assert_array_equal
-from support import lattice, line, op_types, sphere
+from support import op_types
 
 from tfpoint import layers, ops
 

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import reference
 import tensorflow as tf
+from clouds import sphere
 from numpy.testing import assert_allclose
-from support import check_against_differences, sphere
+from support import check_against_differences
 
 from tfpoint import layers
 

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 import reference
+from clouds import lattice, line, sphere
 from numpy.testing import assert_allclose, assert_array_equal
-from support import assert_same_neighbors, lattice, line, sphere
+from support import assert_same_neighbors
 
 from tfpoint import layers
 

@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 import reference
 import tensorflow as tf
+from clouds import lattice, sphere
 from numpy.testing import assert_allclose, assert_array_equal
-from support import lattice, op_types, run_python, sphere
+from support import op_types, run_python
 
 import tfpoint
 from tfpoint.models import OECNNClassifier
@@ -114,7 +115,7 @@ def test_wrong_input_names_the_layout(model):
 
 def test_default_fit_runs_native_ops(model, random):
     found = op_types(lambda points: model(points, training=True), sphere(random, 2, 9))
-    assert {"TfpointOctantSearch", "TfpointOctantDense", "TfpointTopKPool"} <= found
+    assert {"TfpointOctantSearch", "TfpointTopKPool"} <= found
     with pytest.warns(UserWarning, match="jit_compile"):
         assert not compiled(small(), jit_compile=True).jit_compile
 
@@ -137,7 +138,8 @@ def test_short_training_evaluates_as_it_fitted(random, count, batch_size, epochs
     assert model.evaluate(points, labels, verbose=0)[1] >= 0.95
 
 
-def test_one_seed_gives_one_model(random):
+@pytest.mark.parametrize("cpu_backend", ["native"], indirect=True)
+def test_one_seed_gives_one_model(cpu_backend, random):
     points, labels = spheres_and_squares(random, 16, 300)
 
     def train():

@@ -77,7 +77,7 @@ def test_error_names_the_cause(backend, mistake, message):
     ("lengths", "message"),
     [([9, 1], "lengths must be from 0"), ([1, 1, 1], "lengths must have|Incompatible shapes")],
 )
-def test_graphs_check_at_run_time(backend, lengths, message):
+def test_graphs_check_at_run_time(cpu_backend, lengths, message):
     @tf.function(input_signature=[tf.TensorSpec([None, None, 3]), tf.TensorSpec([None], tf.int32)])
     def search(xyz, lengths):
         return ops.knn(xyz, k=1, lengths=lengths)
@@ -127,7 +127,7 @@ RAW_MISTAKES = [
 
 @pytest.mark.parametrize(("mistake", "message"), RAW_MISTAKES)
 def test_kernels_check_for_themselves(mistake, message):
-    with pytest.raises(tf.errors.InvalidArgumentError, match=re.escape(message)):
+    with tf.device("CPU"), pytest.raises(tf.errors.InvalidArgumentError, match=re.escape(message)):
         mistake()
 
 

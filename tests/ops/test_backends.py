@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import reference
 import tensorflow as tf
+from clouds import lattice
 from numpy.testing import assert_allclose, assert_array_equal
-from support import lattice, op_types
+from support import op_types
 
 from tfpoint import ops
 

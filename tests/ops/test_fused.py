@@ -84,7 +84,7 @@ def test_octant_step(kernels, random, sizes):
     check_gradients(lambda *x: octant_step(indices, *x), naive, inputs, random, tolerance=1e-2)
 
 
-def test_gradients_are_deterministic(random):
+def test_cpu_gradients_are_deterministic(cpu_backend, random):
     indices, inputs = octant_inputs(random, 5, 600, 2, 70, 70)
     tensors = [tf.constant(array) for array in inputs]
 

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import reference
 import tensorflow as tf
+from clouds import awkward_clouds, line
 from numpy.testing import assert_allclose, assert_array_equal
-from support import awkward_clouds, check_gradients, line
+from support import check_gradients
 
 from tfpoint import ops
 
@@ -34,7 +35,7 @@ def test_group_gradient_counts_uses(backend, dtype):
 
 
 @pytest.mark.parametrize("index", [-1, 3, 2**32])
-def test_group_refuses_an_index_out_of_range(backend, index):
+def test_group_refuses_an_index_out_of_range(cpu_backend, index):
     values, indices = tf.ones([2, 3, 1]), np.array([[0, index], [0, 0]])
     with pytest.raises(
         (ValueError, tf.errors.InvalidArgumentError), match="indices must be from 0"

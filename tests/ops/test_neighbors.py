@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import reference
 import tensorflow as tf
+from clouds import awkward_clouds, line, sphere
 from numpy.testing import assert_allclose, assert_array_equal
-from support import assert_same_neighbors, awkward_clouds, check_gradients, line, sphere
+from support import assert_same_neighbors, check_gradients
 
 from tfpoint import ops
 from tfpoint.ops.portable import searches

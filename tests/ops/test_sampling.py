@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import reference
 import tensorflow as tf
+from clouds import awkward_clouds, line
 from numpy.testing import assert_array_equal
-from support import awkward_clouds, line
 
 from tfpoint.ops import farthest_point_sample
 

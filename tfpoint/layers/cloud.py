@@ -56,7 +56,7 @@ class Canonicalization(PointLayer):
         points = ops.group(points, order.indices)
         xyz = _refuse(points[..., :3], order.lengths == 0, "A cloud has no finite point.")
         if self.normalize:
-            distinct = tf.sequence_mask(order.lengths, tf.shape(xyz)[1])
+            distinct = coordinates.first_of(order.lengths, tf.shape(xyz)[1])
             xyz, mean, radius = coordinates.to_unit_sphere(xyz, distinct)
             offset = tf.reduce_max(tf.abs(mean), axis=-1)
             xyz = _refuse(

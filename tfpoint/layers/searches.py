@@ -45,7 +45,9 @@ def _query(
     if queries is None:
         return _around_own_points(found, order)
     return found._replace(
-        indices=tf.where(found.counts[..., None] > 0, _take(order.indices, found.indices), 0)
+        indices=tf.where(
+            coordinates.first_of(found.counts, 1), _take(order.indices, found.indices), 0
+        )
     )
 
 

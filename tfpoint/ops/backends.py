@@ -7,7 +7,7 @@ from types import ModuleType
 import tensorflow as tf
 
 from tfpoint.ops import native, portable
-from tfpoint.ops.native import library
+from tfpoint.ops.native import gpu, library
 
 # One choice for the whole process: tf.distribute traces its replicas in threads of their own.
 _selected = "native" if library.is_loaded() else "portable"
@@ -30,12 +30,20 @@ def backend(name: str) -> Iterator[None]:
 
 def current_backend() -> str:
     """The backend that an op called here would use."""
-    return "portable" if _selected == "portable" or in_xla() or on_gpu() else "native"
+    gpu.warn_of_unused_card()
+    if _selected == "portable" or in_xla() or (on_gpu() and not gpu.kernels_launch()):
+        return "portable"
+    return "native"
 
 
 def implementation(dtype: tf.DType = tf.float32) -> ModuleType:
     """The module that holds the current backend's ops. The native ones are float32 only."""
     return native if dtype == tf.float32 and current_backend() == "native" else portable
+
+
+def cpu_only_implementation(dtype: tf.DType) -> ModuleType:
+    """The same, for the ops that have no CUDA kernel."""
+    return portable if on_gpu() else implementation(dtype)
 
 
 def in_xla() -> bool:

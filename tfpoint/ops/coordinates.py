@@ -5,10 +5,19 @@ import tensorflow as tf
 SNAP_STEP = 2.0**-16
 
 
+def first_of(counts: tf.Tensor, size: int | tf.Tensor) -> tf.Tensor:
+    """bool `[..., size]`, true in each row's first `counts [...]` places.
+
+    TensorFlow does most int32 work on the host, even beside a GPU. So here, as wherever indices are
+    computed with, they are int64.
+    """
+    return tf.range(size, dtype=tf.int64) < tf.cast(counts, tf.int64)[..., None]
+
+
 def real_points(rows: tf.Tensor, lengths: tf.Tensor | None = None) -> tf.Tensor:
     """bool `[B, N]`: the finite rows within each cloud's length."""
     real = tf.reduce_all(tf.math.is_finite(rows), axis=-1)
-    return real if lengths is None else real & tf.sequence_mask(lengths, tf.shape(rows)[1])
+    return real if lengths is None else real & first_of(lengths, tf.shape(rows)[1])
 
 
 def bounds(xyz: tf.Tensor, real: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -4,11 +4,11 @@ from typing import NamedTuple, TypeVar
 
 import tensorflow as tf
 
-from tfpoint.ops import backends, native, portable
+from tfpoint.ops import backends, native
 
 
 class OctantRows(NamedTuple):
-    """Stands for a tensor `[B, N, 8, C]` that the native backend never stores."""
+    """Stands for a tensor `[B, N, 8, C]` that the native CPU kernels never store."""
 
     table: tf.Tensor
     centers: tf.Tensor
@@ -23,9 +23,10 @@ def octant_rows(table: tf.Tensor, centers: tf.Tensor, indices: tf.Tensor) -> tf.
 
     The result is for `moments` and `octant_dense`.
     """
-    if backends.implementation(table.dtype) is native:
+    if backends.cpu_only_implementation(table.dtype) is native:
         return OctantRows(table, centers, indices)
-    return portable.gather_sum(table, indices, None) - centers[:, :, None]
+    sums = backends.implementation(table.dtype).gather_sum(table, indices, None)
+    return sums - centers[:, :, None]
 
 
 def moments(x: Rows) -> tuple[Rows, tf.Tensor, tf.Tensor]:
@@ -36,14 +37,14 @@ def moments(x: Rows) -> tuple[Rows, tf.Tensor, tf.Tensor]:
     if isinstance(x, OctantRows):
         table, centers, mean, variance = native.octant_moments(*x)
         return OctantRows(table, centers, x.indices), mean, variance
-    return backends.implementation(x.dtype).moments(x)
+    return backends.cpu_only_implementation(x.dtype).moments(x)
 
 
 def scale_shift_relu(
     x: tf.Tensor, scale: tf.Tensor, shift: tf.Tensor, addend: tf.Tensor | None = None
 ) -> tf.Tensor:
     """`relu(x * scale + shift) + addend`, with a scale and a shift for each channel."""
-    return backends.implementation(x.dtype).scale_shift_relu(x, scale, shift, addend)
+    return backends.cpu_only_implementation(x.dtype).scale_shift_relu(x, scale, shift, addend)
 
 
 def octant_dense(

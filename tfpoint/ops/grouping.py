@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tfpoint.ops import arguments, backends, native
+from tfpoint.ops import arguments, backends, coordinates, native
 from tfpoint.ops.arguments import TensorLike
 from tfpoint.ops.neighbors import knn
 
@@ -47,7 +47,7 @@ def interpolate(
     # Weights relative to the nearest point's neither overflow nor depend on the units.
     on_point = squared == 0
     weights = tf.where(on_point, 1.0, squared[..., :1] / tf.where(on_point, 1.0, squared))
-    weights = tf.where(tf.sequence_mask(near.counts, 3), weights, 0.0)
+    weights = tf.where(coordinates.first_of(near.counts, 3), weights, 0.0)
     weights /= tf.maximum(tf.reduce_sum(weights, -1, keepdims=True), 0.5)
     gather_sum = backends.implementation(values.dtype).gather_sum
     return gather_sum(values[:, :, None], near.indices, tf.cast(weights, values.dtype))

@@ -36,14 +36,14 @@ def hash_order(rows: tf.Tensor, real: tf.Tensor, cells: tf.Tensor | None = None)
     keys = tf.where(real, keys, -1)
     size = tf.shape(rows)[1]
     descending, by_key = tf.math.top_k(keys, size)
-    before = tf.pad(descending[:, :-1], [[0, 0], [1, 0]], constant_values=-1)
+    before = tf.concat([descending[:, :1] + 1, descending[:, :-1]], axis=1)
     seen = tf.cumsum(tf.cast((descending != before) & (descending >= 0), tf.int64), axis=1)
     lengths = seen[:, -1:]
     wanted = tf.range(size, dtype=tf.int64)[None] % tf.maximum(lengths, 1)
     first_of_wanted = tf.minimum(
         tf.searchsorted(seen, wanted + 1, out_type=tf.int64), tf.cast(size - 1, tf.int64)
     )
-    ranks = tf.gather(seen, tf.searchsorted(-descending, -keys), batch_dims=1)
+    ranks = tf.gather(seen, tf.searchsorted(-descending, -keys, out_type=tf.int64), batch_dims=1)
     return Order(
         tf.gather(by_key, first_of_wanted, batch_dims=1),
         tf.cast(lengths[:, 0], tf.int32),
@@ -63,8 +63,7 @@ def adjacent_cells(xyz: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
     """Numbers the points' cells along a Z-order curve, so that neighbours lie close in memory."""
     spread = [int(f"{cell:b}", 8) for cell in range(1 << _BITS_PER_SIDE)]  # bit i moves to 3i
     cells = tf.minimum(tf.cast(_grid(xyz, real), tf.int64), len(spread) - 1)
-    x, y, z = tf.unstack(tf.gather(tf.constant(spread, tf.int64), cells), axis=-1)
-    return 4 * x + 2 * y + z
+    return tf.reduce_sum(tf.gather(tf.constant(spread, tf.int64), cells) * [4, 2, 1], axis=-1)
 
 
 def _grid(xyz: tf.Tensor, real: tf.Tensor) -> tf.Tensor:

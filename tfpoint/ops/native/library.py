@@ -34,6 +34,10 @@ def is_loaded() -> bool:
     return OPS is not None
 
 
+def has_cuda() -> bool:
+    return is_loaded() and bool(ctypes.CDLL(str(PATH)).TfpointHasCuda())
+
+
 def vector_bits() -> int:
     """The width of the vectors that the CPU kernels use."""
     return ctypes.CDLL(str(PATH)).TfpointVectorBits()

@@ -1,0 +1,82 @@
+"""Runs the .cu files on the CPU, under AddressSanitizer, and shows that this can find faults."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import run_python
+from tfpoint_custom_ops.builder import SOURCE_DIR
+
+from gpu.cases import CASES
+
+pytestmark = pytest.mark.xdist_group("emulator")
+
+TESTS = Path(__file__).parents[1]
+TESTING = TESTS.parent / "custom_ops" / "testing"
+KERNELS = sorted(SOURCE_DIR.glob("cuda/*.cu"))
+COMPILER = ["g++", "-std=c++17", "-O1", "-g1", "-fPIC", "-ffp-contract=off", "-fsanitize=address"]
+
+
+def compile_to(folder, source, *flags):
+    target = folder / f"{source.stem}.o"
+    includes = [f"-I{SOURCE_DIR}", f"-I{TESTING / 'emulator'}"]
+    subprocess.run([*COMPILER, *includes, *flags, "-xc++", "-c", source, "-o", target], check=True)
+    return target
+
+
+@pytest.fixture(scope="module")
+def objects(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("emulated")
+    return {
+        source.name: compile_to(folder, source) for source in [*KERNELS, *TESTING.rglob("*.cc")]
+    }
+
+
+def run_case(case, objects, folder):
+    library = folder / "emulated.so"
+    subprocess.run([*COMPILER, "-shared", *objects.values(), "-o", library], check=True)
+    preloaded = [
+        subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()
+        for name in ("libasan.so", "libstdc++.so")
+    ]
+    changes = {
+        "LD_PRELOAD": " ".join(preloaded),
+        "ASAN_OPTIONS": "detect_leaks=0:detect_stack_use_after_return=0",
+    }
+    return run_python("-m", "gpu.cases", library, case, cwd=TESTS, env=os.environ | changes)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_kernels_match_reference(objects, tmp_path, case):
+    result = run_case(case, objects, tmp_path)
+    assert result.returncode == 0, result.stderr
+
+
+def test_turings_own_reduction(objects, tmp_path):
+    turing = compile_to(tmp_path, SOURCE_DIR / "cuda" / "sampling.cu", "-D__CUDA_ARCH__=750")
+    result = run_case("sampling", objects | {"sampling.cu": turing}, tmp_path)
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize(
+    ("file", "right", "wrong", "case", "symptom"),
+    [
+        ("searches.cu", "i < kTileSize;", "i <= kTileSize;", "ball", "global-buffer-overflow"),
+        ("gather.cu", "layout.row() >= plan.rows", "layout.row() > plan.rows", "gather", "heap-buffer-overflow"),
+        ("searches.cu", "__syncthreads();", "", "knn", "not equal"),
+        ("searches.cu", "if (__syncthreads_and(done)) break;", "", "knn", "not equal"),
+        ("searches.cu", "__syncthreads_and(done)", "done", "ball", "wait at different places"),
+        ("searches.cu", "__syncwarp();", "", "ball", "not equal"),
+        ("sampling.cu", "teams, step % 2", "teams, 0", "sampling", "not equal"),
+    ],
+    ids=["shared index", "global index", "no barrier after a write", "no barrier after a read",
+         "divergent barrier", "no warp barrier", "one buffer"],
+)  # fmt: skip
+def test_a_planted_fault_is_caught(objects, tmp_path, file, right, wrong, case, symptom):
+    source = (SOURCE_DIR / "cuda" / file).read_text("utf-8")
+    assert right in source
+    (tmp_path / file).write_text(source.replace(right, wrong), "utf-8")
+    result = run_case(case, objects | {file: compile_to(tmp_path, tmp_path / file)}, tmp_path)
+    assert result.returncode != 0
+    assert symptom in result.stderr
