@@ -12,7 +12,11 @@ Work = Callable[[], object]
 def ellipsoids(batch: int, size: int) -> np.ndarray:
     """Points on a surface, in random order."""
     directions = np.random.default_rng(0).standard_normal((batch, size, 3), np.float32)
-    return directions * np.float32([1, 0.6, 0.4]) / np.linalg.norm(directions, axis=2)[..., None]
+    return (
+        directions
+        * np.array([1, 0.6, 0.4], np.float32)
+        / np.linalg.norm(directions, axis=2)[..., None]
+    )
 
 
 def seconds(work: Work, repeats: int) -> float:

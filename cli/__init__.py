@@ -22,7 +22,7 @@ app.command()(system.build)
 
 def main(command: str | None = None) -> NoReturn:
     """Runs the command line. A script passes the one command that it stands for."""
-    warnings.formatwarning = lambda message, *_: f"warning: {message}\n"  # type: ignore[misc,assignment]
+    warnings.formatwarning = lambda message, *_: f"warning: {message}\n"
     arguments = sys.argv[1:] if command is None else [command, *sys.argv[1:]]
     try:
         status = app(arguments or ["--help"], prog_name="tfpoint", standalone_mode=False)

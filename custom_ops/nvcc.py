@@ -32,7 +32,7 @@ def find() -> str | None:
 
 
 def command(nvcc: str) -> list[str]:
-    """Builds for Turing and each later generation that this nvcc knows, and PTX for those to come."""
+    """Builds for Turing and every later generation that nvcc knows, and PTX for those to come."""
     listing = subprocess.run([nvcc, "--list-gpu-code"], capture_output=True, text=True, check=False)
     known = {int(number) for number in re.findall(r"sm_(\d+)\b", listing.stdout)}
     # Code for x.0 runs on every x.y.

@@ -59,21 +59,38 @@ def test_turings_own_reduction(objects, tmp_path):
     assert result.returncode == 0, result.stderr
 
 
-@pytest.mark.parametrize(
-    ("file", "right", "wrong", "case", "symptom"),
-    [
-        ("searches.cu", "i < kTileSize;", "i <= kTileSize;", "ball", "global-buffer-overflow"),
-        ("gather.cu", "layout.row() >= plan.rows", "layout.row() > plan.rows", "gather", "heap-buffer-overflow"),
-        ("searches.cu", "__syncthreads();", "", "knn", "not equal"),
-        ("searches.cu", "if (__syncthreads_and(done)) break;", "", "knn", "not equal"),
-        ("searches.cu", "__syncthreads_and(done)", "done", "ball", "wait at different places"),
-        ("searches.cu", "__syncwarp();", "", "ball", "not equal"),
-        ("sampling.cu", "teams, step % 2", "teams, 0", "sampling", "not equal"),
-    ],
-    ids=["shared index", "global index", "no barrier after a write", "no barrier after a read",
-         "divergent barrier", "no warp barrier", "one buffer"],
-)  # fmt: skip
-def test_a_planted_fault_is_caught(objects, tmp_path, file, right, wrong, case, symptom):
+FAULTS = {
+    "shared index": ("searches.cu", "i < kTileSize;", "i <= kTileSize;", "ball", "global-buffer"),
+    "global index": (
+        "gather.cu",
+        "row() >= plan.rows",
+        "row() > plan.rows",
+        "gather",
+        "heap-buffer",
+    ),
+    "no barrier after a write": ("searches.cu", "__syncthreads();", "", "knn", "not equal"),
+    "no barrier after a read": (
+        "searches.cu",
+        "__syncthreads_and(done)",
+        "false",
+        "knn",
+        "not equal",
+    ),
+    "divergent barrier": (
+        "searches.cu",
+        "__syncthreads_and(done)",
+        "done",
+        "ball",
+        "different places",
+    ),
+    "no warp barrier": ("searches.cu", "__syncwarp();", "", "ball", "not equal"),
+    "one buffer": ("sampling.cu", "teams, step % 2", "teams, 0", "sampling", "not equal"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_planted_fault_is_caught(objects, tmp_path, fault):
+    file, right, wrong, case, symptom = FAULTS[fault]
     source = (SOURCE_DIR / "cuda" / file).read_text("utf-8")
     assert right in source
     (tmp_path / file).write_text(source.replace(right, wrong), "utf-8")

@@ -18,7 +18,7 @@ class PointModel(keras.Model):
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         # Keras would cast rounded coordinates back to float32, and so hide the loss.
-        points = inputs.get("points") if isinstance(inputs, dict) else inputs
+        points: Any = inputs.get("points") if isinstance(inputs, dict) else inputs
         if hasattr(points, "dtype"):
             arguments.refuse_rounded("points", points.dtype)
             arguments.check_layout("points", points.shape, 3 + self.settings["extra_channels"])

@@ -1,6 +1,7 @@
 """Compares every op and gradient, on every device, with the portable backend on the CPU."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -8,7 +9,6 @@ import tensorflow as tf
 from tfpoint import ops
 from tfpoint.ops import fused
 
-Results = tf.Tensor | tuple[tf.Tensor, ...]
 LENGTHS = [1100, 700]
 
 
@@ -22,7 +22,7 @@ def _convolve(xyz: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
     )
 
 
-CHECKS: dict[str, Callable[[tf.Tensor, tf.Tensor], Results]] = {
+CHECKS: dict[str, Callable[[tf.Tensor, tf.Tensor], Any]] = {
     "farthest_point_sample": lambda xyz, _: ops.farthest_point_sample(xyz, 64, lengths=LENGTHS),
     "knn": lambda xyz, _: ops.knn(xyz, k=40, lengths=LENGTHS),
     "ball_query": lambda xyz, _: ops.ball_query(xyz, radius=0.2, k=16, lengths=LENGTHS),
@@ -53,7 +53,7 @@ def compare_backends() -> Iterator[tuple[str, str, str, bool]]:
                 yield device.name.removeprefix("/device:"), ops.current_backend(), name, agrees
 
 
-def _with_gradients(check: Callable[..., Results], *arrays: np.ndarray) -> list[np.ndarray]:
+def _with_gradients(check: Callable[..., Any], *arrays: np.ndarray) -> list[np.ndarray]:
     inputs = [tf.constant(array) for array in arrays]
     with tf.GradientTape() as tape:
         tape.watch(inputs)

@@ -16,7 +16,7 @@ NVIDIA_VENDOR, DISPLAY_CLASS = "0x10de", "0x03"
 
 @functools.cache
 def kernels_launch() -> bool:
-    """Tries a kernel on each GPU: the library's CUDA runtime may need a newer driver than TensorFlow's."""
+    """Tries a kernel on each GPU: our CUDA runtime may need a newer driver than TensorFlow's."""
     if library.has_cuda():
         try:
             for device in tf.config.list_logical_devices("GPU"):
@@ -32,7 +32,8 @@ def kernels_launch() -> bool:
             "were not built. Install the CUDA toolkit, which has nvcc, and run `tfpoint build`"
         )
     warnings.warn(
-        f"tfpoint's CUDA kernels {problem}. Until then, the slower portable backend runs on the GPU.",
+        f"tfpoint's CUDA kernels {problem}. Until then, the slower portable backend "
+        "runs on the GPU.",
         RuntimeWarning,
         stacklevel=1,
     )
@@ -47,7 +48,7 @@ def _launch_on(device: str) -> None:
 
 @functools.cache
 def warn_of_unused_card() -> None:
-    """Says so if the machine has an NVIDIA card that TensorFlow cannot use and nobody has hidden."""
+    """Speaks up about an NVIDIA card that TensorFlow cannot use, unless it is hidden."""
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     if not hidden and not tf.config.list_physical_devices("GPU") and _has_nvidia_card():
         warnings.warn(
