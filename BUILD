@@ -82,7 +82,7 @@ cc_library(
 
 # For TensorFlow Serving: add this to SUPPORTED_TENSORFLOW_OPS.
 cc_library(
-    name = "tfpoint_ops",
+    name = "ops",
     srcs = glob(["custom_ops/ops/*.cc"]),
     # CUDA's runtime must come before TensorFlow, which has stubs of the same names.
     deps = [":cpu_kernels"] + select({
@@ -96,5 +96,5 @@ cc_library(
 cc_binary(
     name = "libtfpoint_ops.so",
     linkshared = True,
-    deps = [":tfpoint_ops"],
+    deps = [":ops"],
 )

@@ -31,8 +31,8 @@ cc_library(
 
 def _highway(context):
     external = context.path(_find_wheel(context)["root"] + "/include/external")
-    folders = [folder for folder in external.readdir() if folder.basename.endswith("highway")]
-    context.symlink(folders[0].get_child("hwy"), "hwy")
+    folders = [folder.get_child("hwy") for folder in external.readdir()]
+    context.symlink([folder for folder in folders if folder.exists][0], "hwy")
     context.file("BUILD", """
 cc_library(
     name = "hwy",

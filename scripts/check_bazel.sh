@@ -23,12 +23,13 @@ echo 'JDK_BUILD_TEMPLATE = ""' > "$work/rules_java/toolchains/jdk_build_file.bzl
 
 options=(
   --experimental_repository_disable_download --noshow_progress --symlink_prefix="$work/link-"
+  --noincompatible_sandbox_hermetic_tmp # TensorFlow may be installed under /tmp.
   --override_repository=rules_cc="$work/rules_cc"
   --override_repository=rules_java_builtin="$work/rules_java"
 )
 if command -v nvcc > /dev/null; then options+=(--config=cuda); fi
 "$work/bazel/bin/bazel" --batch --output_base="$work/output" build "${options[@]}" \
-  //:tfpoint_ops //:libtfpoint_ops.so
+  //:ops //:libtfpoint_ops.so
 
 # A library in the cache, under the name that fits, is loaded in place of the installed one.
 export TFPOINT_CACHE_DIR=$work/cache
