@@ -23,7 +23,7 @@ echo 'JDK_BUILD_TEMPLATE = ""' > "$work/rules_java/toolchains/jdk_build_file.bzl
 
 options=(
   --experimental_repository_disable_download --noshow_progress --symlink_prefix="$work/link-"
-  --noincompatible_sandbox_hermetic_tmp # TensorFlow may be installed under /tmp.
+  --spawn_strategy=processwrapper-sandbox,local # The Linux sandbox hides a TensorFlow under /tmp.
   --override_repository=rules_cc="$work/rules_cc"
   --override_repository=rules_java_builtin="$work/rules_java"
 )
