@@ -39,7 +39,7 @@ def load_modelnet40(folder: str | PathLike[str], num_points: int | None = None) 
     num_points = arguments.positive_int("num_points", num_points)
     names = _class_names(folder / "shape_names.txt")
     splits = [hdf5.read_split(shards, num_points, len(names)) for shards in (train, test)]
-    return Collection(folder.resolve().name, names, *splits)
+    return Collection(folder.resolve().name, names, splits[0], splits[1], num_points)
 
 
 def _class_names(path: Path) -> tuple[str, ...]:

@@ -96,9 +96,8 @@ def generate_shapes(
         clouds = [_sample(makers[label](random.uniform), num_points, random) for label in labels]
         return Split(np.array(clouds, np.float32), labels)
 
-    return Collection(
-        "built-in shapes", tuple(SHAPES), split(train_per_class, 0), split(test_per_class, 1)
-    )
+    train, test = split(train_per_class, 0), split(test_per_class, 1)
+    return Collection("built-in shapes", tuple(SHAPES), train, test, num_points)
 
 
 def _sample(surfaces: list[np.ndarray], count: int, random: np.random.Generator) -> np.ndarray:
