@@ -2,7 +2,7 @@
 
 from tfpoint.data.augmentation import Augmentation
 from tfpoint.data.clouds import from_clouds
-from tfpoint.data.modelnet import load_modelnet40
+from tfpoint.data.loading import load
 from tfpoint.data.pipeline import evaluation_batches, training_batches
 from tfpoint.data.shapes import generate_shapes
 from tfpoint.data.splits import Collection, Split
@@ -14,6 +14,6 @@ __all__ = [
     "evaluation_batches",
     "from_clouds",
     "generate_shapes",
-    "load_modelnet40",
+    "load",
     "training_batches",
 ]

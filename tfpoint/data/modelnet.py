@@ -1,55 +1,113 @@
-"""ModelNet40 (Wu et al., 2015), in the layout of its HDF5 release."""
+"""ModelNet40 (Wu et al., 2015), in its HDF5 and text releases."""
 
-from collections import Counter
-from os import PathLike
 from pathlib import Path
 
-from tfpoint.data import hdf5
-from tfpoint.data.splits import Collection
+import numpy as np
+
+from tfpoint.data import hdf5, layouts, storage, tables, text
+from tfpoint.data.downloads import Archive
+from tfpoint.data.layouts import Layout, Request
+from tfpoint.data.splits import Collection, Split
 from tfpoint.errors import InputError
-from tfpoint.ops import arguments
 
 CLASS_NAMES = tuple(
     """airplane bathtub bed bench bookshelf bottle bowl car chair cone cup curtain desk door dresser
     flower_pot glass_box guitar keyboard lamp laptop mantel monitor night_stand person piano plant
     radio range_hood sink sofa stairs stool table tent toilet tv_stand vase wardrobe xbox""".split()  # noqa: SIM905
 )
-PROTOCOL_POINTS = 1024
+HDF5_COUNTS, TEXT_COUNTS = (9840, 2468), (9843, 2468)
+ARCHIVE = Archive(
+    "modelnet40_ply_hdf5_2048.zip",
+    sha256="f01b8189281fae5790e39deb9f3eca86e446b771bdc665c6ad05f28d039b20e7",
+    mirrors=(
+        "https://huggingface.co/datasets/Msun/modelnet40/resolve/main",
+        "https://github.com/ma-xu/pointMLP-pytorch/releases/download/Modenet40_dataset",
+    ),
+)
+SPLITS = ("train", "test")
 
 
-def load_modelnet40(folder: str | PathLike[str], num_points: int | None = None) -> Collection:
-    """Reads a folder such as `modelnet40_ply_hdf5_2048`.
+def _read_hdf5(request: Request) -> Collection:
+    folder = request.path
+    shards = {split: hdf5.find_shards(folder, split, f"{split}_files.txt") for split in SPLITS}
+    layouts.require_disjoint(*shards.values())
+    everything = shards["train"] + shards["test"]
+    bare = next((shard for shard in everything if not hdf5.has_key(shard, "normal")), None)
+    normals = request.choose_normals(f"{bare} has no key 'normal'" if bare else None)
+    num_points = request.choose_points(hdf5.stored_points(everything[:1]))
+    names = _listed_names(folder)
+    classes = range(len(names or CLASS_NAMES))
+    train, test = (
+        storage.read(hdf5.Shards(paths, classes, num_points, normals), folder, split)
+        for split, paths in shards.items()
+    )
+    departures = layouts.count_departures((len(train), len(test)), HDF5_COUNTS)
+    return _collection(folder, names, train, test, departures + hdf5.departures(everything[0]))
 
-    Args:
-        folder: holds `ply_data_train*.h5` and `ply_data_test*.h5`, with keys `data` and `label`.
-        num_points: how many to keep from the start of each cloud, which the release stores in
-            farthest-point order. By default 1,024, or all if there are fewer.
-    """
-    folder = Path(folder).expanduser()
-    if not folder.is_dir():
-        raise InputError(
-            f"{folder} is not a folder. Expected ModelNet40's HDF5 release, unpacked: a folder "
-            "with ply_data_train0.h5, ply_data_test0.h5 and so on."
+
+def _read_text(request: Request) -> Collection:
+    folder = request.path
+    names = _listed_names(folder)
+    shapes = {split: _listed_shapes(folder, split, names or CLASS_NAMES) for split in SPLITS}
+    layouts.require_disjoint(*([shape.table for shape in shapes[split]] for split in SPLITS))
+    num_points = request.choose_points(len(text.read_lines(shapes["train"][0].table)))
+    train, test = (
+        tables.Tables(shapes[split], tables.WITH_NORMALS, ",", num_points).convert(
+            folder, split, request.choose_normals(None)
         )
-    train, test = hdf5.find_shards(folder, "train"), hdf5.find_shards(folder, "test")
-    if shared := set(train) & set(test):
-        raise InputError(f"{min(shared)} is listed for both training and test.")
-    if num_points is None:
-        num_points = min(PROTOCOL_POINTS, hdf5.stored_points(train[0]))
-    num_points = arguments.positive_int("num_points", num_points)
-    names = _class_names(folder / "shape_names.txt")
-    splits = [hdf5.read_split(shards, num_points, len(names)) for shards in (train, test)]
-    return Collection(folder.resolve().name, names, splits[0], splits[1], num_points)
+        for split in SPLITS
+    )
+    departures = layouts.count_departures((len(train), len(test)), TEXT_COUNTS)
+    return _collection(folder, names, train, test, departures)
 
 
-def _class_names(path: Path) -> tuple[str, ...]:
-    if not path.exists():
-        return CLASS_NAMES
-    names = tuple(hdf5.read_lines(path))
-    if not names:
-        raise InputError(f"{path} is empty; expected a class name on each line.")
-    [(commonest, count)] = Counter(names).most_common(1)
-    if count > 1:
-        raise InputError(f"{path} names the class {commonest!r} twice.")
+def _collection(
+    folder: Path, names: tuple[str, ...] | None, train: Split, test: Split, departures: list[str]
+) -> Collection:
+    official = names == CLASS_NAMES if names else len(np.unique(train.labels)) == len(CLASS_NAMES)
+    _, num_points, channels = train.points.shape
+    return Collection(
+        folder.name,
+        names or CLASS_NAMES,
+        train,
+        test,
+        num_points,
+        benchmark="modelnet40" if official else None,
+        has_normals=channels > 3,
+        departures=tuple(departures) if official else (),
+    )
+
+
+def _listed_names(folder: Path) -> tuple[str, ...] | None:
+    paths = (folder / name for name in ("modelnet40_shape_names.txt", "shape_names.txt"))
+    if not (path := next(filter(Path.exists, paths), None)):
+        return None
+    names = tuple(text.read_lines(path))
+    text.require_distinct(path, names)
     # A title above the benchmark's own names would shift every one of them.
     return CLASS_NAMES if names[-len(CLASS_NAMES) :] == CLASS_NAMES else names
+
+
+def _listed_shapes(folder: Path, split: str, names: tuple[str, ...]) -> list[tables.Shape]:
+    listing = folder / f"modelnet40_{split}.txt"
+    identifiers = text.read_lines(listing)
+    text.require_distinct(listing, identifiers)
+    shapes = []
+    for identifier in identifiers:
+        name = identifier.rpartition("_")[0]
+        if name not in names:
+            raise InputError(
+                f"{listing} names {identifier[:80]!r}; expected a known class and a number, "
+                f"such as '{names[0]}_0001'."
+            )
+        table = folder / name / f"{identifier}.txt"
+        if not table.is_file():
+            raise InputError(f"{table} is missing, but {listing.name} names it.")
+        shapes.append(tables.Shape(table, names.index(name)))
+    return shapes
+
+
+HDF5 = Layout("classification", layouts.folder_with("ply_data_*.h5", "train_files.txt"), _read_hdf5)
+TEXT = Layout(
+    "classification", layouts.folder_with("modelnet40_train.txt", "modelnet40_test.txt"), _read_text
+)

@@ -1,0 +1,105 @@
+"""Finds the data set that a name or a path stands for."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import get_args
+
+from tfpoint.data import modelnet, scanobjectnn, shapenet_part
+from tfpoint.data.layouts import Layout, Request, Task
+from tfpoint.data.splits import Collection
+from tfpoint.errors import InputError
+from tfpoint.ops import arguments
+
+# The first that recognises a path reads it.
+LAYOUTS = (shapenet_part.HDF5, shapenet_part.TEXT, modelnet.HDF5, modelnet.TEXT, scanobjectnn.HDF5)
+BENCHMARKS: dict[str, tuple[Task, Callable[[], Path]]] = {
+    "modelnet40": ("classification", lambda: modelnet.ARCHIVE.fetch()),
+    "scanobjectnn": ("classification", scanobjectnn.refuse_download),
+    "shapenetpart": ("segmentation", lambda: shapenet_part.ARCHIVE.fetch()),
+}
+COMMANDS = {"classification": "train_cls.py", "segmentation": "train_seg.py"}
+# From the folder above ScanObjectNN's h5_files to its variants.
+SEARCH_DEPTH = 2
+MOST_CHOICES_SHOWN = 12
+
+
+def load(
+    source: str | os.PathLike[str],
+    *,
+    num_points: int | None = None,
+    normals: bool | None = False,
+    task: Task | None = None,
+) -> Collection:
+    """Reads a benchmark, or a data set in the layout of one.
+
+    Args:
+        source: `modelnet40` or `shapenetpart`, which are downloaded once; or the path of a release,
+            of a folder above it, or of one of ScanObjectNN's files.
+        num_points: a model's input. By default 1,024, or all that are stored if they are fewer.
+        normals: True requires them, False leaves them out, and None takes them if they are there.
+        task: `classification` or `segmentation`, to refuse data of the other kind unread.
+
+    Raises:
+        InputError: the data cannot be used. The message names the file and the cause.
+    """
+    if num_points is not None:
+        num_points = arguments.positive_int("num_points", num_points)
+    arguments.one_of("task", task, (*get_args(Task), None))
+    name = os.fspath(source)
+    if not name:
+        raise InputError(f"The data's path is empty. {_expected()}")
+    try:
+        path = Path(os.path.expanduser(name)).absolute()  # noqa: PTH111 (pathlib raises on ~nobody)
+        # A link keeps its name, which may be all that tells ScanObjectNN's variant.
+        releases = _search(path.parent.resolve() / path.name if path.is_file() else path.resolve())
+        if not releases and name.lower() in BENCHMARKS:
+            kind, fetch = BENCHMARKS[name.lower()]
+            _require_task(name, kind, task)
+            releases = _search(path := fetch())
+        release, layout = _only(releases, path)
+        _require_task(release, layout.task, task)
+        return layout.read(Request(release, num_points, normals))
+    except OSError as error:
+        raise InputError(f"{error.filename or name} cannot be read: {error.strerror}.") from None
+
+
+def _search(path: Path, depth: int = SEARCH_DEPTH) -> dict[Path, Layout]:
+    if not path.exists():
+        return {}
+    for layout in LAYOUTS:
+        if releases := layout.find(path):
+            return dict.fromkeys(releases, layout)
+    found: dict[Path, Layout] = {}
+    for child in path.iterdir() if depth and path.is_dir() else []:
+        with suppress(PermissionError):
+            if child.is_dir() and not child.name.startswith("."):
+                found |= _search(child, depth - 1)
+    return found
+
+
+def _only(releases: dict[Path, Layout], path: Path) -> tuple[Path, Layout]:
+    if not releases:
+        problem = "is in no known layout" if path.exists() else "does not exist"
+        raise InputError(f"{path} {problem}. {_expected()}")
+    if len(releases) > 1:
+        shown = [str(release) for release in sorted(releases)[:MOST_CHOICES_SHOWN]]
+        more = ", ..." if len(releases) > len(shown) else ""
+        raise InputError(
+            f"{path} holds {len(releases)} data sets. Give one of these: {', '.join(shown)}{more}"
+        )
+    return releases.popitem()
+
+
+def _expected() -> str:
+    return (
+        f"Expected a benchmark's name ({', '.join(BENCHMARKS)}) or an unpacked release: a folder "
+        "with ply_data_train0.h5, modelnet40_train.txt, synsetoffset2category.txt or "
+        "training_objectdataset.h5."
+    )
+
+
+def _require_task(source: str | Path, kind: Task, task: Task | None) -> None:
+    if task not in (None, kind):
+        raise InputError(f"{source} is data for {kind}, not {task}. Use {COMMANDS[kind]}.")
