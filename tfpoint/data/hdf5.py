@@ -50,9 +50,9 @@ def has_key(shard: Path, key: str) -> bool:
         return key in file
 
 
-def stored_points(shards: Sequence[Path]) -> int:
-    """How many points the smallest of the clouds has."""
-    return min(_shape(shard)[1] for shard in shards)
+def stored_points(shard: Path) -> int:
+    """How many points each of a shard's clouds has."""
+    return _shape(shard)[1]
 
 
 def departures(shard: Path) -> list[str]:

@@ -15,9 +15,9 @@ from tfpoint.ops import arguments
 # The first that recognises a path reads it.
 LAYOUTS = (shapenet_part.HDF5, shapenet_part.TEXT, modelnet.HDF5, modelnet.TEXT, scanobjectnn.HDF5)
 BENCHMARKS: dict[str, tuple[Task, Callable[[], Path]]] = {
-    "modelnet40": ("classification", lambda: modelnet.ARCHIVE.fetch()),
+    "modelnet40": ("classification", modelnet.ARCHIVE.fetch),
     "scanobjectnn": ("classification", scanobjectnn.refuse_download),
-    "shapenetpart": ("segmentation", lambda: shapenet_part.ARCHIVE.fetch()),
+    "shapenetpart": ("segmentation", shapenet_part.ARCHIVE.fetch),
 }
 COMMANDS = {"classification": "train_cls.py", "segmentation": "train_seg.py"}
 # From the folder above ScanObjectNN's h5_files to its variants.
@@ -51,9 +51,7 @@ def load(
     if not name:
         raise InputError(f"The data's path is empty. {_expected()}")
     try:
-        path = Path(os.path.expanduser(name)).absolute()  # noqa: PTH111 (pathlib raises on ~nobody)
-        # A link keeps its name, which may be all that tells ScanObjectNN's variant.
-        releases = _search(path.parent.resolve() / path.name if path.is_file() else path.resolve())
+        releases = _search(path := _absolute(name))
         if not releases and name.lower() in BENCHMARKS:
             kind, fetch = BENCHMARKS[name.lower()]
             _require_task(name, kind, task)
@@ -63,6 +61,12 @@ def load(
         return layout.read(Request(release, num_points, normals))
     except OSError as error:
         raise InputError(f"{error.filename or name} cannot be read: {error.strerror}.") from None
+
+
+def _absolute(name: str) -> Path:
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib raises for an unknown user)
+    # A link to a file keeps its name, which tells ScanObjectNN's variant.
+    return path.parent.resolve() / path.name if path.is_file() else Path(os.path.realpath(path))
 
 
 def _search(path: Path, depth: int = SEARCH_DEPTH) -> dict[Path, Layout]:

@@ -34,7 +34,7 @@ def _read_hdf5(request: Request) -> Collection:
     everything = shards["train"] + shards["test"]
     bare = next((shard for shard in everything if not hdf5.has_key(shard, "normal")), None)
     normals = request.choose_normals(f"{bare} has no key 'normal'" if bare else None)
-    num_points = request.choose_points(hdf5.stored_points(everything[:1]))
+    num_points = request.choose_points(hdf5.stored_points(everything[0]))
     names = _listed_names(folder)
     classes = range(len(names or CLASS_NAMES))
     train, test = (
@@ -50,7 +50,9 @@ def _read_text(request: Request) -> Collection:
     names = _listed_names(folder)
     shapes = {split: _listed_shapes(folder, split, names or CLASS_NAMES) for split in SPLITS}
     layouts.require_disjoint(*([shape.table for shape in shapes[split]] for split in SPLITS))
-    num_points = request.choose_points(len(text.read_lines(shapes["train"][0].table)))
+    # Several, so that one table that is cut off cannot lower the default.
+    stored = max(len(text.read_lines(shape.table)) for shape in shapes["train"][:4])
+    num_points = request.choose_points(stored)
     train, test = (
         tables.Tables(shapes[split], tables.WITH_NORMALS, ",", num_points).convert(
             folder, split, request.choose_normals(None)

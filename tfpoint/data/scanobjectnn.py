@@ -42,7 +42,7 @@ def _read(request: Request) -> Collection:
         if not file.is_file():
             raise InputError(f"{file} is missing; each variant has a training and a test file.")
     request.choose_normals("ScanObjectNN has none")
-    num_points = request.choose_points(hdf5.stored_points([request.path]))
+    num_points = request.choose_points(hdf5.stored_points(request.path))
     classes = range(len(CLASS_NAMES))
     train, test = (
         storage.read(hdf5.Shards([file], classes, num_points, False, normalize=True), file, split)

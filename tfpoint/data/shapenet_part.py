@@ -1,6 +1,7 @@
 """ShapeNet Part (Yi et al., 2016), in its HDF5 release and its two text releases."""
 
 import json
+import logging
 import re
 from pathlib import Path
 
@@ -121,12 +122,13 @@ def _listed_categories(path: Path) -> list[int]:
     synsets = []
     for line in text.read_lines(path):
         # A spreadsheet drops the leading zero.
-        synsets.append(line.split()[-1].zfill(8))
-        if synsets[-1] not in SYNSETS:
+        found = [number.zfill(8) for number in re.findall(r"\d{7,}", line)]
+        if len(found) != 1 or found[0] not in SYNSETS:
             raise InputError(
                 f"{path} has the line {line[:80]!r}; expected one of ShapeNet Part's categories "
                 "and its synset, such as 'Airplane 02691156'."
             )
+        synsets += found
     text.require_distinct(path, synsets)
     return [SYNSETS.index(synset) for synset in synsets]
 
@@ -148,9 +150,11 @@ def _listed_shapes(folder: Path, split: str, classes: list[int], bare: bool) -> 
         for path in (shape.table, shape.parts)
         if path and not path.is_file()
     }
-    # By that count of PointNet++'s, the official lists may name a few shapes that have no file.
+    # The official lists may name a few training shapes that have no file: see the counts above.
     if len(missing) > (0 if split == "test" else len(shapes) // 500):
         raise InputError(f"{min(missing.values())} is missing, but {listing.name} names it.")
+    for path in missing.values():
+        logging.getLogger("tfpoint").warning("%s is missing, so its shape is left out.", path)
     return [shape for shape in shapes if shape not in missing]
 
 
