@@ -89,11 +89,12 @@ def main() -> None:
 
 def _input_pipeline(step_seconds: float) -> None:
     from tfpoint import data
-    from tfpoint.training import RECIPES
+    from tfpoint.training import find_recipe
 
     split = data.Split(ellipsoids(4096, SIZE), np.zeros(4096, np.int32))
     rows = []
-    for name, recipe in RECIPES.items():
+    for name in ("paper", "modern"):
+        recipe = find_recipe(name, "oecnn", "classification")
         batches = data.training_batches(split, BATCH, recipe.augmentation)
         each = seconds(partial(list, batches), 3) / len(batches)
         rows.append([name, f"{1e3 * each:.2f}", f"{each / step_seconds:.1%}"])

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import typer
 
-from . import system, train
+from . import evaluate, study, system, train
 
 app = typer.Typer(
     help="Deep learning on point clouds.",
@@ -15,7 +15,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(train.train_cls)
+app.command("train-cls", help="Train a classifier, and score it on the test split.")(
+    train.train_command("classification")
+)
+app.command("train-seg", help="Train a part segmenter, and score it on the test split.")(
+    train.train_command("segmentation")
+)
+app.command()(evaluate.evaluate)
+app.command()(study.study)
 app.command()(system.info)
 app.command()(system.build)
 

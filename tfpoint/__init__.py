@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from tfpoint import data, layers, models, ops
+from tfpoint import data, layers, metrics, models, ops
 
 __version__ = version("tfpoint")
-__all__ = ["data", "layers", "models", "ops"]
+__all__ = ["data", "layers", "metrics", "models", "ops"]

@@ -1,6 +1,6 @@
 """How to train: the paper's way, or a later and faster one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import keras
@@ -33,6 +33,8 @@ class Recipe:
         schedule: `"steps"` is `StepDecay`. `"cosine"` warms up and then falls to zero at the end
             of the last epoch, however many there are.
         validation_fraction: of each class in the training split, held out and scored every epoch.
+        num_points: of a cloud, if the data has that many. `None` leaves it to the data.
+        normals: they are an input, if the data has them.
     """
 
     name: str
@@ -44,6 +46,8 @@ class Recipe:
     weight_decay: float = 0.0
     label_smoothing: float = 0.0
     validation_fraction: float = 0.0
+    num_points: int | None = None
+    normals: bool = False
 
     def optimizer(self, steps_per_epoch: int) -> keras.optimizers.Optimizer:
         rate: keras.optimizers.schedules.LearningRateSchedule
@@ -61,25 +65,53 @@ class Recipe:
         return optimizer
 
 
-RECIPES = {
-    "paper": Recipe(
-        "paper",
-        epochs=250,
-        batch_size=32,
-        learning_rate=1e-3,
-        schedule="steps",
-        augmentation=Augmentation(rotate=True, jitter=0.02, dropout=0.875),
-    ),
-    # After PointNeXt (Qian et al., 2022).
-    "modern": Recipe(
-        "modern",
-        epochs=30,
-        batch_size=32,
-        learning_rate=2e-3,
-        schedule="cosine",
-        augmentation=Augmentation(stretch=1.2),
-        weight_decay=0.05,
-        label_smoothing=0.2,
-        validation_fraction=0.05,
-    ),
+# After PointNeXt (Qian et al., 2022).
+_MODERN = Recipe(
+    "modern",
+    epochs=30,
+    batch_size=32,
+    learning_rate=2e-3,
+    schedule="cosine",
+    augmentation=Augmentation(stretch=1.2),
+    weight_decay=0.05,
+    label_smoothing=0.2,
+    validation_fraction=0.05,
+)
+MODERN = {
+    "classification": _MODERN,
+    "segmentation": replace(_MODERN, batch_size=16, label_smoothing=0.0),
 }
+
+# OECNN's paper gives no epochs or schedule, nor a point count for parts, so PSNet's apply.
+_PSNET = Recipe(
+    "paper",
+    epochs=250,
+    batch_size=32,
+    learning_rate=1e-3,
+    schedule="steps",
+    augmentation=Augmentation(jitter=0.01),
+    num_points=1024,
+)
+PAPER = {
+    ("psnet", "classification"): replace(
+        _PSNET, augmentation=Augmentation(rotate=True, jitter=0.01)
+    ),
+    ("psnet", "segmentation"): _PSNET,
+    ("oecnn", "classification"): replace(
+        _PSNET, augmentation=Augmentation(rotate=True, jitter=0.02, dropout=0.875), normals=True
+    ),
+    ("oecnn", "segmentation"): replace(
+        _PSNET, batch_size=16, augmentation=Augmentation(jitter=0.02)
+    ),
+    ("pointnet2", "classification"): replace(
+        _PSNET,
+        epochs=251,
+        batch_size=16,
+        augmentation=Augmentation(rotate=True, tilt=0.06, jitter=0.01),
+    ),
+    ("pointnet2", "segmentation"): replace(_PSNET, epochs=201, num_points=2048, normals=True),
+}
+
+
+def find_recipe(name: str, model: str, task: str) -> Recipe:
+    return {"modern": MODERN[task], "paper": PAPER[model, task]}[name]

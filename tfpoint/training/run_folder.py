@@ -1,48 +1,97 @@
 """The folder that a training leaves. Each file in it is replaced whole or not at all."""
 
-import csv
-import io
 import json
-from collections.abc import Callable
-from os import PathLike
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
+import filelock
 import keras
 
 from tfpoint.errors import InputError
 
 FORMAT_VERSION = 1
-FILES = ("config.json", "model.keras", "history.csv", "metrics.json", "report.html")
+CHECKPOINT = "checkpoint.npz"
+FILES = ("config.json", "model.keras", "history.csv", "classes.csv", "report.html", "metrics.json")
 
 
 class RunFolder:
-    def __init__(self, path: str | PathLike[str]) -> None:
-        """Names a folder that holds no run. Nothing is written before `claim`."""
+    def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
+
+    def holds_run(self) -> bool:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file; a run needs a folder.")
-        if any((self.path / name).exists() for name in FILES):
-            raise self._taken()
+        return any((self.path / name).exists() for name in (*FILES, CHECKPOINT))
 
-    def claim(self, config: dict[str, Any]) -> None:
-        """Starts the run. Of two trainings that name one folder, only one gets past this."""
+    def is_finished(self) -> bool:
+        return (self.path / "metrics.json").exists()
+
+    def refuse_if_taken(self) -> None:
+        if self.holds_run():
+            remedy = "remove it" if self.is_finished() else "continue it with --resume"
+            raise InputError(
+                f"{self.path} already holds a run. Choose another folder, or {remedy}."
+            )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps other trainings out. The lock ends with the process, however that ends."""
         self.path.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.path / ".lock")
         try:
-            (self.path / "config.json").touch(exist_ok=False)
-        except FileExistsError:
-            raise self._taken() from None
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise InputError(f"Another process is training in {self.path}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+            if self.is_finished():  # Nothing writes to it again.
+                for name in (CHECKPOINT, ".lock"):
+                    (self.path / name).unlink(missing_ok=True)
+
+    def read_config(self) -> dict[str, Any]:
+        config = self.read_json("config.json")
+        if config.get("format_version") != FORMAT_VERSION:
+            raise InputError(
+                f"{self.path / 'config.json'} has format version {config.get('format_version')}; "
+                f"this tfpoint reads version {FORMAT_VERSION}."
+            )
+        return config
+
+    def read_json(self, name: str) -> dict[str, Any]:
+        path = self._existing(name)
+        try:
+            return dict(json.loads(path.read_bytes()))
+        except (ValueError, TypeError):
+            raise self.damaged(name) from None
+
+    def read_model(self) -> keras.Model:
+        path = self._existing("model.keras")
+        try:
+            return keras.saving.load_model(path, compile=False)
+        except (ValueError, KeyError, BadZipFile):
+            raise self.damaged("model.keras") from None
+
+    def read_checkpoint(self) -> bytes | None:
+        path = self.path / CHECKPOINT
+        return path.read_bytes() if path.exists() else None
+
+    def damaged(self, name: str) -> InputError:
+        return InputError(f"{self.path / name} is damaged, or belongs to another run.")
+
+    def write_config(self, config: dict[str, Any]) -> None:
         self.write_json("config.json", {"format_version": FORMAT_VERSION, **config})
+
+    def write_checkpoint(self, content: bytes) -> None:
+        self._replace(CHECKPOINT, lambda path: path.write_bytes(content))
 
     def write_model(self, model: keras.Model) -> None:
         self._replace("model.keras", model.save)
-
-    def write_history(self, rows: list[dict[str, float]]) -> None:
-        text = io.StringIO()
-        table = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
-        table.writeheader()
-        table.writerows(rows)
-        self.write_text("history.csv", text.getvalue())
 
     def write_json(self, name: str, content: dict[str, Any]) -> None:
         self.write_text(name, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
@@ -50,13 +99,17 @@ class RunFolder:
     def write_text(self, name: str, text: str) -> None:
         self._replace(name, lambda path: path.write_text(text, encoding="utf-8"))
 
+    def _existing(self, name: str) -> Path:
+        if not (self.path / name).is_file():
+            raise InputError(f"{self.path} has no {name}: it is no run, or one without an epoch.")
+        return self.path / name
+
     def _replace(self, name: str, write: Callable[[Path], object]) -> None:
         partial = self.path / f".partial-{name}"
         try:
             write(partial)
+            with partial.open("r+b") as file:  # Or a power cut could keep only the new name.
+                os.fsync(file.fileno())
             partial.replace(self.path / name)
         finally:
             partial.unlink(missing_ok=True)
-
-    def _taken(self) -> InputError:
-        return InputError(f"{self.path} already holds a run. Choose another folder, or remove it.")

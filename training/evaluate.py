@@ -1,0 +1,6 @@
+"""Scores a trained run: the same as `tfpoint evaluate`. Run it with --help for the options."""
+
+from tfpoint_cli import main
+
+if __name__ == "__main__":
+    main("evaluate")
