@@ -73,7 +73,7 @@ def test_downloads_once_with_progress_on_stderr(offer, data_cache, capsys, name,
         ("cut", "was cut short"),
         ("unannounced", "wrong checksum"),
         ("html", "wrong checksum"),
-        ("gone", "HTTP status 404"),
+        ("gone", r"refused \(404"),
         ("silent", "did not answer"),
     ],
 )

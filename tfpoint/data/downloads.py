@@ -50,7 +50,7 @@ class Archive:
             except requests.exceptions.ChunkedEncodingError:
                 failures.append(f"{url} was cut short")
             except requests.HTTPError as error:
-                failures.append(f"{url} gave HTTP status {error.response.status_code}")
+                failures.append(f"{url} refused ({error})")
             except requests.RequestException as error:
                 failures.append(f"{url} did not answer in full ({type(error).__name__})")
             except ValueError:
