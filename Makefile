@@ -28,8 +28,8 @@ format: $(VENV)/installed-lint
 	$(BIN)/clang-format -i $(CXX_SOURCES)
 
 # The kernels' tests under AddressSanitizer and UBSan. Without oneDNN, TensorFlow takes each tensor
-# from malloc, so that a step past its end is seen.
-sanitize: export TFPOINT_CXXFLAGS = -O1 -g1 -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all
+# from malloc, so that a step past its end is seen. With the checks for null, g++ rejects Abseil.
+sanitize: export TFPOINT_CXXFLAGS = -O1 -g1 -fsanitize=address,undefined -fno-sanitize=vptr,null,nonnull-attribute,returns-nonnull-attribute -fno-sanitize-recover=all
 sanitize: export TFPOINT_CACHE_DIR = $(CURDIR)/build/sanitize
 sanitize: export NVCC =
 sanitize: $(VENV)/installed-test

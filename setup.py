@@ -20,7 +20,7 @@ class BuildOps(build_ext):
             stale.unlink()
         try:
             builder.build(package, Path(self.build_temp), print)
-        except (builder.BuildError, ImportError) as error:
+        except (builder.BuildError, ImportError, OSError) as error:
             print(f"warning: tfpoint's ops were not compiled: {error}", file=sys.stderr)
 
 

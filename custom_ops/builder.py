@@ -72,7 +72,7 @@ def build(library_dir: Path, object_dir: Path, log: Log) -> Path:
                 "-Wl,--exclude-libs,ALL",
             ]
             return _build_with(compiler, [*objects, *runtime], library, object_dir, log)
-        except BuildError as error:
+        except (BuildError, OSError) as error:
             log(f"{error}. Building without the CUDA kernels.")
     return _build_with(compiler, [], library, object_dir, log)
 

@@ -19,10 +19,9 @@ def find_or_build() -> Path:
     """Returns the library's path, or raises `BuildError`. A failed build is not tried again."""
     name = builder.library_name()
     cached, failure = _ops_dir() / name, _failure_log()
-    # The cache comes first, so that `tfpoint build` can replace an installed library.
-    for library in (cached, builder.SOURCE_DIR / name):
-        if library.exists():
-            return library
+    # The newer may have the CUDA kernels: `tfpoint build` and a new install replace each other.
+    if built := [library for library in (cached, builder.SOURCE_DIR / name) if library.exists()]:
+        return max(built, key=lambda library: library.stat().st_mtime_ns)
     with _lock():
         if cached.exists():
             return cached

@@ -182,6 +182,116 @@ struct OctantDenseGrad {
   float* kernel_grad;
 };
 
+// The jobs below work on edges: a row for each query and each of its k neighbours. No such tensor
+// is stored. Its rows are made in cache, a chunk at a time, and made again for the gradient.
+
+// edges[b, q, j] = table[b, indices[b, q, j]] - centers[b, q]
+struct Edges {
+  const float* table;      // [batch, points, width]
+  const float* centers;    // [batch, queries, width]
+  const int32_t* indices;  // [batch, queries, k]
+  int64_t batch, points, queries, k, width;
+};
+
+struct EdgesGrad {
+  float *table, *centers;
+};
+
+// powers = relu(edges), its square, and so on up to `degree`, side by side
+struct Powers {
+  Edges edges;
+  int64_t degree;
+  int64_t terms() const { return degree * edges.width; }
+};
+
+// x @ matrix + bias
+struct Linear {
+  const float *matrix, *bias;
+  int64_t inputs, outputs;
+};
+
+struct LinearGrad {
+  float *matrix, *bias;
+};
+
+// hidden = relu(linear(powers))
+struct Hidden {
+  Powers powers;
+  Linear linear;
+};
+
+struct HiddenGrad {
+  EdgesGrad edges;
+  LinearGrad linear;
+};
+
+struct CovarianceOutput {
+  float *mean, *covariance;
+};
+
+struct EdgeMoments {
+  Edges edges;
+  MomentsOutput moments;
+};
+
+struct EdgeMomentsGrad {
+  Edges edges;
+  MomentsUpstream upstream;
+  EdgesGrad edges_grad;
+};
+
+struct PowerCovariance {
+  Powers powers;
+  CovarianceOutput statistics;
+};
+
+// The gradient that reaches a row through a mean and a covariance is a linear map of that row.
+struct PowerCovarianceGrad {
+  Powers powers;
+  Linear upstream;
+  EdgesGrad edges_grad;
+};
+
+// y[b, q] = sum over j of (hidden[b, q, j] * features[b, indices[b, q, j]]) @ kernel[j]
+struct ModulatedDense {
+  Hidden hidden;
+  const float* features;  // [batch, points, channels]
+  const float* kernel;    // [k, channels, filters]
+  int64_t filters;
+  float* y;  // [batch, queries, filters]
+};
+
+struct ModulatedDenseGrad {
+  Hidden hidden;
+  const float *features, *kernel;
+  int64_t filters;
+  const float* y_grad;
+  HiddenGrad hidden_grad;
+  float *features_grad, *kernel_grad;
+};
+
+// y[b, q] = max over j of hidden[b, q, j] @ kernel
+struct DenseMax {
+  Hidden hidden;
+  const float* kernel;  // [channels, filters]
+  int64_t filters;
+  float* y;                     // [batch, queries, filters]
+  int32_t* winners;             // the j of each maximum
+  bool measure;                 // if not, the statistics are zeros
+  CovarianceOutput statistics;  // of hidden
+};
+
+struct DenseMaxGrad {
+  Hidden hidden;
+  const float* kernel;
+  int64_t filters;
+  const float* y_grad;
+  const int32_t* winners;
+  Linear upstream;
+  HiddenGrad hidden_grad;
+  float* kernel_grad;
+};
+
 TFPOINT_INLINE constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 TFPOINT_INLINE constexpr int64_t RoundUp(int64_t a, int64_t b) { return CeilDiv(a, b) * b; }
 

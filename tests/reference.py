@@ -122,3 +122,80 @@ def oeconv(xyz, features, indices, weights, training):
     first = norm_relu(np.einsum("bnomc,mce->bnoe", neighbors, along), rest[:4], training)
     second = norm_relu(np.einsum("bnoc,oce->bne", first, across), rest[4:8], training)
     return second + dense_unit(features, rest[8:], training)
+
+
+def units(x, weights, training):
+    for start in range(0, len(weights), 5):
+        x = dense_unit(x, weights[start : start + 5], training)
+    return x
+
+
+def pointsift(xyz, features, indices, weights, training):
+    offsets = group(xyz, indices) - xyz[:, :, None, None]
+    x = np.concatenate([offsets, group(features, indices)], axis=-1)[:, :, :, 0]
+    for start in (0, 5, 10):
+        kernel, *norm = weights[start : start + 5]
+        pairs = np.concatenate([x[:, :, 0::2], x[:, :, 1::2]], axis=-1)
+        x = norm_relu(pairs @ kernel.reshape(pairs.shape[-1], -1), norm, training)
+    return x[:, :, 0]
+
+
+ACTIVATIONS = {
+    "relu": lambda x: np.maximum(x, 0),
+    "linear": lambda x: x,
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "tanh": np.tanh,
+    "leaky_relu": lambda x: np.maximum(x, 0.2 * x),
+    "exponential": np.exp,
+}
+
+
+def psconv(
+    xyz,
+    features,
+    indices,
+    weights,
+    training,
+    separable=True,
+    projections=10,
+    degree=3,
+    activation="relu",
+):
+    """Equations 1 and 2 of the paper, then 7 or 5. `weights` are in the layer's order."""
+    own = 2 if separable else 1
+    transform, norms = weights[own : -4 * own], weights[-4 * own :]
+    p = group(xyz, indices) - xyz[:, :, None]
+    if projections and activation == "unit":
+        p = dense_unit(p, transform, training)
+    elif projections:
+        p = ACTIVATIONS[activation](p @ transform[0] + transform[1])
+    powers = np.stack([p**m for m in range(1, degree + 1)], axis=-2)
+    near = group(features, indices)
+    if separable:
+        h = norm_relu(np.einsum("bnkml,mli->bnki", powers, weights[0]), norms[:4], training)
+        y = np.einsum("bnki,kij->bnj", near * h, weights[1])
+    else:
+        y = np.einsum("bnki,bnkml,kmlij->bnj", near, powers, weights[0], optimize=True)
+    return norm_relu(y, norms[-4:], training)
+
+
+def pooled_mlp(xyz, features, centers, indices, weights, training):
+    """`weights` are all kernels, then all batch norms."""
+    depth = len(weights) // 5
+    x = np.concatenate([group(xyz, indices) - centers[:, :, None], group(features, indices)], -1)
+    for number in range(depth):
+        norm = weights[depth + 4 * number :][:4]
+        x = norm_relu(x @ weights[number], norm, training)
+    return x.max(axis=2)
+
+
+def global_abstraction(xyz, features, weights, training):
+    return units(np.concatenate([xyz, features], axis=-1), weights, training).max(axis=1)
+
+
+def feature_propagation(values, xyz, queries, skip, weights, training):
+    if xyz is None:
+        carried = np.repeat(values[:, None], skip.shape[1], axis=1)
+    else:
+        carried = interpolate(values, xyz, queries)
+    return units(np.concatenate([carried, skip], axis=-1), weights, training)

@@ -36,6 +36,22 @@ def test_another_tensorflow_gets_another_library_once(sources, monkeypatch, capl
     assert caplog.text.count("is compiling") == 1
 
 
+def test_the_later_of_an_install_and_a_rebuild_is_loaded(sources):
+    cache.rebuild(print)
+    installed = builder.build(sources.parent, sources.parent / "objects", print)
+    assert cache.find_or_build() == installed
+    assert cache.rebuild(print) == cache.find_or_build() != installed
+
+
+def test_an_nvcc_that_cannot_start_leaves_the_cpu_kernels(sources, monkeypatch):
+    (sources.parent / "cuda").mkdir()
+    (sources.parent / "cuda" / "kernel.cu").touch()
+    (wrapper := sources.parent / "nvcc").write_text("#!/absent/shell\n")
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("NVCC", str(wrapper))
+    assert ctypes.CDLL(str(cache.rebuild(print))).answer() == 1
+
+
 def test_only_what_changed_is_compiled_again(sources):
     cache.find_or_build()
     (sources / "value.h").write_text("constexpr int kValue = 42;")

@@ -22,5 +22,13 @@ void Run(const OctantMoments&, const Threads&);
 void Run(const OctantMomentsGrad&, const Threads&);
 void Run(const OctantDense&, const Threads&);
 void Run(const OctantDenseGrad&, const Threads&);
+void Run(const EdgeMoments&, const Threads&);
+void Run(const EdgeMomentsGrad&, const Threads&);
+void Run(const PowerCovariance&, const Threads&);
+void Run(const PowerCovarianceGrad&, const Threads&);
+void Run(const ModulatedDense&, const Threads&);
+void Run(const ModulatedDenseGrad&, const Threads&);
+void Run(const DenseMax&, const Threads&);
+void Run(const DenseMaxGrad&, const Threads&);
 
 }  // namespace tfpoint::cpu

@@ -32,6 +32,30 @@ HWY_INLINE void ForEachVector(int64_t count, const Body& body) {
   for (; i < count; ++i) body(hn::CappedTag<float, 1>(), i);
 }
 
+// A vector's worth of a row, or the `count` lanes at its end.
+template <bool kWhole>
+struct Part {
+  size_t count;
+
+  HWY_INLINE Floats Load(const float* source) const {
+    return kWhole ? hn::LoadU(kFloats, source) : hn::LoadN(kFloats, source, count);
+  }
+  HWY_INLINE void Store(Floats value, float* target) const {
+    kWhole ? hn::StoreU(value, kFloats, target) : hn::StoreN(value, kFloats, target, count);
+  }
+  HWY_INLINE void Add(Floats value, float* target) const {
+    Store(hn::Add(Load(target), value), target);
+  }
+};
+
+// Calls body(part, i) over [0, count). It suits short rows, which are mostly end.
+template <class Body>
+HWY_INLINE void ForEachPart(int64_t count, const Body& body) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) body(Part<true>{kLanes}, i);
+  if (i < count) body(Part<false>{size_t(count - i)}, i);
+}
+
 template <class D>
 HWY_INLINE void AddTo(hn::Vec<D> value, D d, float* target) {
   hn::StoreU(hn::Add(hn::LoadU(d, target), value), d, target);

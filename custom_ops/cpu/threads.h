@@ -5,6 +5,8 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <memory>
+#include <vector>
 
 #include "jobs.h"
 
@@ -48,6 +50,20 @@ class Threads {
     Share(num_tasks, [&](Tasks& tasks) {
       for (int64_t task; tasks.Next(task);) run(task);
     });
+  }
+
+  // Deals the tasks in turn to workers from `make`, and returns those. Unlike Share, it gives each
+  // worker the same tasks every time, so that what they add up is reproducible.
+  template <class Make>
+  auto Deal(int64_t num_tasks, const Make& make) const {
+    using Worker = decltype(make());
+    std::vector<std::unique_ptr<Worker>> workers(std::clamp<int64_t>(num_tasks, 1, count()));
+    ForEach(workers.size(), [&](int64_t first) {
+      workers[first].reset(new Worker(make()));
+      for (int64_t task = first; task < num_tasks; task += workers.size())
+        workers[first]->Run(task);
+    });
+    return workers;
   }
 
  private:

@@ -1,23 +1,14 @@
-// The ops that fuse batch normalisation with its neighbours. They have CPU kernels only.
+// The ops that fuse batch normalisation with its neighbours.
 //
 // The moment ops pass their input on as an output. Their gradient then receives the gradient that
 // the input gets downstream, and adds to it in place, which saves two passes over memory.
 #include <algorithm>
 
-#include "ops/glue.h"
+#include "ops/fused.h"
 
 namespace tfpoint {
 namespace {
 
-Port Like(const Port& port, const char* name) { return {name, port.axes}; }
-Port PerChannel(const char* name) { return {name, {"C"}}; }
-
-std::vector<Port> operator+(std::vector<Port> ports, const std::vector<Port>& more) {
-  ports.insert(ports.end(), more.begin(), more.end());
-  return ports;
-}
-
-using Ports = std::vector<Port>;
 const Port kX{"x", {"...", "C"}};
 const Ports kAffine{PerChannel("scale"), PerChannel("shift")};
 const Ports kAffineGrad{PerChannel("scale_grad"), PerChannel("shift_grad")};
@@ -33,31 +24,6 @@ Affine ReadAffine(const Call& call) { return {call.Input("scale"), call.Input("s
 AffineGrad AllocateAffineGrad(Call& call) {
   return {call.Output("scale_grad"), call.Output("shift_grad")};
 }
-
-MomentsOutput AllocateMoments(Call& call) { return {call.Output("mean"), call.Output("variance")}; }
-
-MomentsUpstream ReadUpstream(const Call& call) {
-  return {call.Input("mean"), call.Input("mean_grad"), call.Input("variance_grad")};
-}
-
-// Every port of these ops is one float32 tensor, except the indices and the optional addend.
-template <const Signature& kSignature>
-tf::InitOnStartupMarker Register(const char* name) {
-  tf::register_op::OpDefBuilderWrapper op(name);
-  for (const Port& port : kSignature.inputs) {
-    if (port.name == "addend") {
-      op.Input("addend: has_addend * float").Attr("has_addend: int >= 0");
-    } else {
-      op.Input(port.name + (port.name == "indices" ? ": int32" : ": float"));
-    }
-  }
-  for (const Port& port : kSignature.outputs) op.Output(port.name + ": float");
-  return op.SetShapeFn(ShapesOf<kSignature>)();
-}
-
-#define TFPOINT_FUSED_OP(Job)                                                     \
-  [[maybe_unused]] const auto registered##Job = Register<k##Job>("Tfpoint" #Job); \
-  TFPOINT_CPU_KERNEL(Job)
 
 const Signature kMoments{{kX}, Ports{Like(kX, "same_x")} + kMeanAndVariance};
 

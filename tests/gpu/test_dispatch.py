@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 from clouds import sphere
 from numpy.testing import assert_allclose
+from small_models import small_model
 from tensorflow.python.framework import kernels, op_def_registry
 from tfpoint_custom_ops import nvcc
 
@@ -48,8 +49,9 @@ def gradient_step(model, points):
 
 
 @needs_nvcc
-def test_the_ops_chosen_for_a_gpu_give_the_cpus_answer(random, request):
-    model = tfpoint.models.OECNNClassifier(3, widths=(8, 8), radius=0.6, dropout=0.0)
+@pytest.mark.parametrize("family", ["OECNN", "PSNet"])
+def test_the_ops_chosen_for_a_gpu_give_the_cpus_answer(random, request, family):
+    model = small_model(family, "Classifier", dropout=0.0)
     points = sphere(random, 8, 40) * random.uniform(0.2, 1, (8, 1, 3))
     with tf.device("CPU"):
         expected = gradient_step(model, points)
@@ -103,8 +105,13 @@ def all_layers_step(points):
 
 @needs_nvcc
 @pytest.mark.skipif(not tf.test.is_built_with_cuda(), reason="this TensorFlow lists no GPU kernels")
-def test_no_per_point_tensor_would_bounce_to_the_host(pretend_gpu):
-    model = tfpoint.models.OECNNClassifier(3, widths=(8,))
+@pytest.mark.parametrize(
+    ("family", "precision"),
+    [("OECNN", "float32"), ("PSNet", "mixed_float16"), ("PointNet2", "mixed_bfloat16")],
+)
+def test_no_per_point_tensor_would_bounce_to_the_host(pretend_gpu, policy, family, precision):
+    policy(precision)
+    model = small_model(family, "Segmenter")
 
     @tf.function(autograph=False)
     def step(points):
@@ -154,7 +161,21 @@ def test_without_kernels_the_portable_backend_runs_with_one_warning(
 def test_the_trial_launch_works_inside_a_trace():
     calls = []
     tf.function(lambda: calls.append(gpu._launch_on("CPU:0")), autograph=False)()
-    assert calls == [None]
+    with tf.Graph().as_default():
+        calls.append(gpu._launch_on("CPU:0"))
+    assert calls == [None, None]
+
+
+def test_a_function_traced_in_a_cpu_scope_is_not_on_the_gpu(monkeypatch):
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda _: ["a GPU"])
+
+    def trace(device):
+        with tf.device(device):
+            return backends.on_gpu()
+
+    with tf.device("CPU:0"):
+        traced = tf.function(lambda: [backends.on_gpu(), trace("GPU:0")], autograph=False)
+        assert [tf.get_static_value(x) for x in traced()] == [False, True]
 
 
 @pytest.mark.parametrize(

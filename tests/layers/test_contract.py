@@ -17,6 +17,12 @@ def all_layers():
     octants = layers.OctantSearch(0.6, per_octant=3, select="nearest")(xyz)
     x = layers.OEConv(np.int64(8), radius=0.5)(xyz, None)
     x = layers.OEConv(6)(xyz, x, neighbors=octants)
+    nearest = layers.NearestNeighbors(k=5)(xyz)
+    x = layers.PSConv(6)(xyz, layers.NeighborMLP([4, 4, 6])(xyz, x, nearest), neighbors=nearest)
+    x = layers.PointSIFTUnit(6, 0.6)(xyz, layers.PSConv(4, 3, False, degree=1)(xyz, x))
+    few, down = layers.SetAbstraction(9, [0.4, 0.8], [3, 5], [[4], [4, 4, 4]])(xyz, x)
+    down = layers.FeaturePropagation([6])(layers.GlobalAbstraction([5])(few, down), skip=down)
+    x = layers.FeaturePropagation([6, 6])(down, few, xyz, x)
     centers = layers.Grouping()(xyz, layers.FarthestPointSampling(stride=4)(xyz))
     balls = layers.BallQuery(radius=0.5, k=4)(xyz, centers)
     coarse = layers.DenseUnit(5)(keras.ops.max(layers.Grouping()(x, balls.indices), axis=2))
@@ -97,7 +103,11 @@ def test_rounded_coordinates_are_refused(policy, random):
         (lambda: layers.OEConv(8, radius=0), "radius must be a positive"),
         (lambda: layers.OEConv(8)(keras.Input((9, 6))), r"xyz must have shape \[B, N, 3\]"),
         (lambda: layers.OEConv(8)(line(0, 1), line(0)), "as many clouds and points"),
-        (lambda: layers.OEConv(8)(line(0), None, ops.knn(line(0), k=2)), "from an OctantSearch"),
+        (lambda: layers.OEConv(8)(line(0), None, ops.knn(line(0), k=2)), "from OctantSearch"),
+        (lambda: layers.PSConv(8, activation="gelu"), "activation must be one of"),
+        (lambda: layers.PSConv(8, projections=0), "projections must be a positive"),
+        (lambda: layers.SetAbstraction(8, [0.1, 0.2], 4, [[4], [4]]), "an entry for each radius"),
+        (lambda: layers.FeaturePropagation([4])(line(0)), "with xyz and queries"),
         (lambda: layers.FarthestPointSampling(), "either num_samples or stride"),
         (lambda: layers.BatchNormReLU(momentum=1), "momentum must be below 1"),
     ],

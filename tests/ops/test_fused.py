@@ -32,6 +32,10 @@ def test_variance_survives_a_large_mean(kernels, random):
     assert_allclose(fused.moments(x)[2], x.astype(float).var(0), rtol=1e-3)
 
 
+def test_a_replica_with_no_cloud_has_finite_moments(backend):
+    assert_array_equal(fused.moments(tf.zeros([0, 5, 2]))[1:], np.zeros((2, 2)))
+
+
 def test_relu_passes_nan_on(kernels):
     x = tf.constant([[np.nan] * 17])
     assert np.isnan(fused.scale_shift_relu(x, tf.ones(17), tf.zeros(17))).all()

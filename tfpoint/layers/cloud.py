@@ -1,4 +1,4 @@
-"""The first layer of every model."""
+"""The first layers of the models."""
 
 from typing import Any, NamedTuple
 
@@ -78,12 +78,30 @@ class Canonicalization(PointLayer):
         )
 
 
-def _refuse(xyz: tf.Tensor, unusable: tf.Tensor, message: str) -> tf.Tensor:
+@register
+class CategoryEncoding(PointLayer):
+    """`layer(category [B])` gives one-hot rows, and refuses a category that there is not."""
+
+    def __init__(self, num_categories: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.num_categories = arguments.positive_int("num_categories", num_categories)
+
+    def call(self, category: tf.Tensor) -> tf.Tensor:
+        one_hot = tf.one_hot(tf.cast(category, tf.int64), self.num_categories)
+        message = f"category must be from 0 to {self.num_categories - 1}."
+        one_hot = _refuse(one_hot[:, None], tf.reduce_sum(one_hot, axis=-1) == 0, message)
+        return tf.cast(one_hot[:, 0], self.compute_dtype)
+
+    def compute_output_shape(self, category_shape: Shape) -> Shape:
+        return (category_shape[0], self.num_categories)
+
+
+def _refuse(rows: tf.Tensor, unusable: tf.Tensor, message: str) -> tf.Tensor:
     """Raises if any cloud is `unusable [B]`. XLA cannot, so there its answer becomes NaN."""
     if backends.in_xla():
-        return tf.where(unusable[:, None, None], float("nan"), xyz)
+        return tf.where(unusable[:, None, None], float("nan"), rows)
     if not tf.executing_eagerly():
         tf.Assert(~tf.reduce_any(unusable), [message])
     elif tf.reduce_any(unusable):
         raise ValueError(message)
-    return xyz
+    return rows

@@ -137,7 +137,8 @@ class FarthestPointSampling(_CloudLayer):
 
     Args:
         num_samples: S.
-        stride: instead, S is N divided by this, rounded up, whatever N is.
+        stride: instead, S is N divided by this, rounded up, whatever N is. A cloud with repeated
+            points gets the samples that its distinct points would, and then those over again.
     """
 
     def __init__(
@@ -156,9 +157,11 @@ class FarthestPointSampling(_CloudLayer):
     def call(self, xyz: tf.Tensor) -> tf.Tensor:
         scanned, order = scan_order(xyz)
         count = self._count(scanned.shape[1] or tf.shape(scanned)[1])
-        return _take(
-            order.indices, ops.farthest_point_sample(scanned, count, lengths=order.lengths)
-        )
+        chosen = ops.farthest_point_sample(scanned, count, lengths=order.lengths)
+        if self.stride is not None:
+            own_counts = tf.maximum(self._count(tf.cast(order.lengths, tf.int64)), 1)
+            chosen = _take(chosen, tf.range(count, dtype=tf.int64) % own_counts[:, None])
+        return _take(order.indices, chosen)
 
     def compute_output_spec(self, xyz: keras.KerasTensor) -> keras.KerasTensor:
         return keras.KerasTensor((xyz.shape[0], self._count(xyz.shape[1])), "int32")
@@ -166,4 +169,4 @@ class FarthestPointSampling(_CloudLayer):
     def _count(self, size: Any) -> Any:
         if self.stride is None or size is None:
             return self.num_samples
-        return -(-size // self.stride)
+        return (size + self.stride - 1) // self.stride

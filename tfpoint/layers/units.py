@@ -1,11 +1,13 @@
 """The papers' building block: a linear map, batch normalisation, ReLU."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import keras
 import tensorflow as tf
 
 from tfpoint.layers.base import PointLayer, Shape, register
-from tfpoint.ops import arguments, fused
+from tfpoint.ops import arguments, edges, fused
 
 CLOUDS_PER_MOMENTUM = 32
 
@@ -22,22 +24,31 @@ class BatchNormReLU(PointLayer):
     Args:
         momentum: the share of the moving statistics that is left after 32 clouds.
         epsilon: added to the variance.
+        start: the first values of the learnt scale and offset.
     """
 
-    def __init__(self, momentum: float = 0.7, epsilon: float = 1e-5, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        momentum: float = 0.7,
+        epsilon: float = 1e-5,
+        start: tuple[float, float] = (1.0, 0.0),
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
         self.momentum = arguments.positive_float("momentum", momentum)
         if self.momentum >= 1:
             raise ValueError(f"momentum must be below 1; received {momentum}.")
         self.epsilon = arguments.positive_float("epsilon", epsilon)
+        self.start = start
 
     def build(self, x_shape: Shape) -> None:
-        def add(name: str, initializer: str, **kwargs: Any) -> Any:
+        def add(name: str, initializer: Any, **kwargs: Any) -> Any:
             return self.add_weight(
                 shape=x_shape[-1:], initializer=initializer, name=name, autocast=False, **kwargs
             )
 
-        self.gamma, self.beta = add("gamma", "ones"), add("beta", "zeros")
+        self.gamma = add("gamma", keras.initializers.Constant(self.start[0]))
+        self.beta = add("beta", keras.initializers.Constant(self.start[1]))
         self.moving_mean = add("moving_mean", "zeros", trainable=False, aggregation="mean")
         self.moving_variance = add("moving_variance", "ones", trainable=False, aggregation="mean")
 
@@ -47,14 +58,39 @@ class BatchNormReLU(PointLayer):
         x, scale, shift = self.measure(tf.cast(x, self.compute_dtype), training)
         return fused.scale_shift_relu(x, scale, shift, addend)
 
+    def measures(self, training: bool) -> bool:
+        """Whether a call takes the batch's statistics."""
+        return bool(training and self.trainable)
+
     def measure(self, x: fused.Rows, training: bool) -> tuple[fused.Rows, tf.Tensor, tf.Tensor]:
         """Returns the `x` to go on with, and the scale and shift that normalise it."""
+        shape, moments = tf.shape(x.indices if isinstance(x, fused.OctantRows) else x)[:-1], None
+        if self.measures(training):
+            x, mean, variance = fused.moments(x)
+            moments = (mean, variance)
+        return x, *self.scale_and_shift(moments, shape)
+
+    def of_edges(self, x: edges.Edges, training: bool) -> edges.Edges:
+        """Normalises edges, through their table and centres. The ReLU is left to the caller."""
+        moments = edges.moments(x) if self.measures(training) else None
+        scale, shift = self.scale_and_shift(moments, tf.shape(x.indices))
+        return edges.Edges(x.table * scale, x.centers * scale - shift, x.indices)
+
+    def of_linear_map(
+        self, x: edges.Powers, matrix: tf.Tensor, indices: tf.Tensor, training: bool
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The matrix and bias that give `x @ matrix` normalised. The ReLU is left to the caller."""
+        matrix = tf.convert_to_tensor(matrix)
+        moments = edges.linear_moments(x, matrix) if self.measures(training) else None
+        scale, shift = self.scale_and_shift(moments, tf.shape(indices))
+        return matrix * scale, shift
+
+    def scale_and_shift(
+        self, moments: edges.Moments | None, shape: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Normalises by the `moments` of rows `[*shape]`, or without any by the moving ones."""
         mean, variance = tf.identity(self.moving_mean), tf.identity(self.moving_variance)
-        if training and self.trainable:
-            shape = (
-                tf.shape(x.indices)[:-1] if isinstance(x, fused.OctantRows) else tf.shape(x)[:-1]
-            )
-            x, batch_mean, batch_variance = fused.moments(x)
+        if moments is not None:
             untouched = tf.reduce_all((mean == 0) & (variance == 1))
             kept = self.momentum ** (tf.cast(shape[0], mean.dtype) / CLOUDS_PER_MOMENTUM)
             rate = tf.where(untouched, tf.ones_like(kept), 1 - kept)
@@ -65,10 +101,10 @@ class BatchNormReLU(PointLayer):
                 moving.assign(new)
                 return tf.where(shape[0] > 1, of_batch, new)
 
-            mean = follow(self.moving_mean, mean, batch_mean)
-            variance = follow(self.moving_variance, variance, batch_variance)
+            mean = follow(self.moving_mean, mean, moments[0])
+            variance = follow(self.moving_variance, variance, moments[1])
         scale = tf.math.rsqrt(variance + self.epsilon) * self.gamma
-        return x, scale, self.beta - mean * scale
+        return scale, self.beta - mean * scale
 
     def compute_output_shape(self, x_shape: Shape) -> Shape:
         return x_shape
@@ -95,3 +131,25 @@ class DenseUnit(PointLayer):
 
     def compute_output_shape(self, x_shape: Shape) -> Shape:
         return (*x_shape[:-1], self.units)
+
+
+class Units(PointLayer):
+    """`DenseUnit`s in a row."""
+
+    def __init__(self, widths: Sequence[int], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.widths = widths
+        self.units = [
+            DenseUnit(width, dtype=self.dtype_policy, name=f"unit{number}")
+            for number, width in enumerate(widths, start=1)
+        ]
+
+    def build(self, x_shape: Shape) -> None:
+        for unit in self.units:
+            unit.build(x_shape)
+            x_shape = unit.compute_output_shape(x_shape)
+
+    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
+        for unit in self.units:
+            x = unit(x, training=training)
+        return x

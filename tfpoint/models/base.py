@@ -1,6 +1,7 @@
 """What all of tfpoint's models share."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import keras
 
@@ -42,17 +43,58 @@ class PointModel(keras.Model):
             keras.config.set_dtype_policy(previous)
 
 
-def points_input(extra_channels: int) -> keras.KerasTensor:
+def settings_of(constructor_locals: dict[str, Any]) -> dict[str, Any]:
+    """A model's own arguments, given `locals()` at the start of its constructor."""
+    others = ("self", "name", "kwargs", "__class__")
+    return {name: value for name, value in constructor_locals.items() if name not in others}
+
+
+class Inputs(NamedTuple):
+    """A model's `tensors`, the cloud made of them, and the one-hot category if there is one."""
+
+    tensors: Any
+    cloud: layers.CanonicalCloud
+    category: keras.KerasTensor | None
+
+    def with_category(self, x: keras.KerasTensor) -> keras.KerasTensor:
+        if self.category is None:
+            return x
+        return keras.layers.Concatenate(name="with_category")([x, self.category])
+
+
+def make_inputs(extra_channels: int, normalize: bool, num_categories: int | None = None) -> Inputs:
     if extra_channels != 0:
         arguments.positive_int("extra_channels", extra_channels)
-    return keras.Input((None, 3 + extra_channels), dtype="float32", name="points")
+    points = keras.Input((None, 3 + extra_channels), dtype="float32", name="points")
+    cloud = layers.Canonicalization(arguments.flag("normalize", normalize), name="cloud")(points)
+    if num_categories is None:
+        return Inputs(points, cloud, None)
+    category = keras.Input((), dtype="int32", name="category")
+    one_hot = layers.CategoryEncoding(num_categories, name="one_hot")(category)
+    return Inputs({"points": points, "category": category}, cloud, one_hot)
 
 
-def classification_head(
+def head(x: keras.KerasTensor, widths: Sequence[int], dropout: float) -> keras.KerasTensor:
+    """Units, with dropout after each."""
+    for width in widths:
+        x = layers.DenseUnit(width, name=f"head{width}")(x)
+        x = keras.layers.Dropout(dropout, name=f"dropout{width}")(x)
+    return x
+
+
+def class_scores(
     x: keras.KerasTensor, num_classes: int, dropout: float, activation: str | None
 ) -> keras.KerasTensor:
-    for number, units in enumerate((512, 256), start=1):
-        x = layers.DenseUnit(units, name=f"head{number}")(x)
-        x = keras.layers.Dropout(dropout, name=f"dropout{number}")(x)
     units = arguments.positive_int("num_classes", num_classes)
+    x = head(x, (512, 256), dropout)
     return keras.layers.Dense(units, activation, dtype="float32", name="predictions")(x)
+
+
+def part_scores(
+    x: keras.KerasTensor, cloud: layers.CanonicalCloud, num_parts: int, activation: str | None
+) -> keras.KerasTensor:
+    """A row for each input point, in the input's order."""
+    units = arguments.positive_int("num_parts", num_parts)
+    logits = keras.layers.Dense(units, dtype="float32", name="logits")(x)
+    logits = layers.Grouping(name="input_order")(logits, cloud.positions)
+    return keras.layers.Activation(activation, dtype="float32", name="predictions")(logits)

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,18 @@ def positive_int(name: str, value: Any) -> int:
     if not 0 < int(value) <= LARGEST_SIZE:
         raise ValueError(f"{name} must be a positive integer below 2**31; received {value}.")
     return int(value)
+
+
+def positive_ints(name: str, values: Any) -> tuple[int, ...]:
+    if not isinstance(values, Sequence | np.ndarray) or len(values) == 0:
+        raise TypeError(f"{name} must be a list of positive integers; received {values!r}.")
+    return tuple(positive_int(name, value) for value in values)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be true or false; received {value!r}.")
+    return bool(value)
 
 
 def positive_float(name: str, value: Any) -> float:

@@ -51,8 +51,19 @@ def in_xla() -> bool:
 
 
 def on_gpu() -> bool:
-    """Whether an op made here goes to a GPU. In a graph, one with no device named does."""
-    return bool(tf.config.get_visible_devices("GPU")) and "CPU" not in tf.identity(0.0).device
+    """Whether an op made here goes to a GPU. One with no device named does."""
+    if not tf.config.get_visible_devices("GPU"):
+        return False
+    device = tf.identity(0.0).device
+    if not device:  # A function's ops go where it is called.
+        with tf.init_scope():
+            device = tf.identity(0.0).device
+    return "CPU" not in device
+
+
+def for_stock_ops(indices: tf.Tensor) -> tf.Tensor:
+    """Beside a GPU, TensorFlow would take int32 indices to the host to work on them."""
+    return tf.cast(indices, tf.int64) if on_gpu() else indices
 
 
 def can_raise() -> bool:

@@ -25,6 +25,11 @@ def octant_rows(table: tf.Tensor, centers: tf.Tensor, indices: tf.Tensor) -> tf.
     """
     if backends.cpu_only_implementation(table.dtype) is native:
         return OctantRows(table, centers, indices)
+    return summed_rows(table, centers, indices)
+
+
+def summed_rows(table: tf.Tensor, centers: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
+    """The same as a tensor, for any number of groups in place of the octants."""
     sums = backends.implementation(table.dtype).gather_sum(table, indices, None)
     return sums - centers[:, :, None]
 

@@ -21,7 +21,8 @@ def group(values: TensorLike, indices: TensorLike) -> tf.Tensor:
     implementation = backends.implementation(values.dtype)
     if implementation is native:
         return native.group(values, indices)
-    in_range = (indices >= 0) & (indices < tf.shape(values)[1])
+    indices = backends.for_stock_ops(indices)
+    in_range = (indices >= 0) & (indices < tf.shape(values, indices.dtype)[1])
     if backends.can_raise() or not values.dtype.is_floating:
         arguments.require(in_range, "indices must be from 0 to the last point's index", indices)
         return implementation.group(values, indices)
@@ -49,5 +50,6 @@ def interpolate(
     weights = tf.where(on_point, 1.0, squared[..., :1] / tf.where(on_point, 1.0, squared))
     weights = tf.where(coordinates.first_of(near.counts, 3), weights, 0.0)
     weights /= tf.maximum(tf.reduce_sum(weights, -1, keepdims=True), 0.5)
-    gather_sum = backends.implementation(values.dtype).gather_sum
-    return gather_sum(values[:, :, None], near.indices, tf.cast(weights, values.dtype))
+    implementation = backends.implementation(values.dtype)
+    indices = near.indices if implementation is native else backends.for_stock_ops(near.indices)
+    return implementation.gather_sum(values[:, :, None], indices, tf.cast(weights, values.dtype))

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfpoint import ops
-from tfpoint.ops import fused
+from tfpoint.ops import edges, fused
 
 LENGTHS = [1100, 700]
 
@@ -22,8 +22,25 @@ def _convolve(xyz: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
     )
 
 
+def _on_edges(xyz: tf.Tensor, values: tf.Tensor) -> list[Any]:
+    indices, width = ops.knn(xyz, k=5).indices, values.shape[-1]
+    rows = edges.Edges(values / 20, values / 40 - 1, indices)
+    powers, matrix, bias = edges.relu_powers(rows, 2), tf.stack([tf.eye(width)] * 2), tf.ones(width)
+    return [
+        edges.moments(rows)[1],
+        edges.linear_moments(powers, matrix),
+        edges.modulated_dense(powers, matrix, bias, values, indices, tf.stack([matrix[0]] * 5)),
+        # Rounding may pick another winner, so the max's gradient is not compared.
+        tf.stop_gradient(edges.dense_max(powers, matrix, bias, matrix[0], False)[0]),
+    ]
+
+
 CHECKS: dict[str, Callable[[tf.Tensor, tf.Tensor], Any]] = {
-    "farthest_point_sample": lambda xyz, _: ops.farthest_point_sample(xyz, 64, lengths=LENGTHS),
+    "farthest_point_sample": lambda xyz, _: (
+        ops.farthest_point_sample(xyz, 64, lengths=LENGTHS),
+        # On a GPU, several blocks share a cloud of this size.
+        ops.farthest_point_sample(tf.concat([xyz + shift for shift in range(9)], axis=1), 64),
+    ),
     "knn": lambda xyz, _: ops.knn(xyz, k=40, lengths=LENGTHS),
     "ball_query": lambda xyz, _: ops.ball_query(xyz, radius=0.2, k=16, lengths=LENGTHS),
     "octant_search": lambda xyz, _: (
@@ -34,6 +51,7 @@ CHECKS: dict[str, Callable[[tf.Tensor, tf.Tensor], Any]] = {
     "interpolate": lambda xyz, values: ops.interpolate(values, xyz, xyz + 0.03, lengths=LENGTHS),
     "top_k_pool": lambda _, values: ops.top_k_pool(values, 6, lengths=LENGTHS),
     "OEConv's steps": _convolve,
+    "PSConv's steps": _on_edges,
 }
 
 

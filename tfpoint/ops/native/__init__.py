@@ -91,3 +91,21 @@ def octant_dense(
     kernel: tf.Tensor,
 ) -> tf.Tensor:
     return OPS.tfpoint_octant_dense(table, centers, indices, scale, shift, kernel)
+
+
+def edge_moments(*edges: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    return OPS.tfpoint_edge_moments(*edges)
+
+
+def power_covariance(
+    table: tf.Tensor, centers: tf.Tensor, indices: tf.Tensor, degree: int
+) -> tuple[tf.Tensor, tf.Tensor]:
+    return OPS.tfpoint_power_covariance(table, centers, indices, degree=degree)
+
+
+def modulated_dense(*inputs: tf.Tensor) -> tf.Tensor:
+    return OPS.tfpoint_modulated_dense(*inputs)
+
+
+def dense_max(*inputs: tf.Tensor, measure: bool) -> tuple[tf.Tensor, ...]:
+    return OPS.tfpoint_dense_max(*inputs, measure=measure)

@@ -29,7 +29,8 @@ def kernels_launch() -> bool:
             )
     else:
         problem = (
-            "were not built. Install the CUDA toolkit, which has nvcc, and run `tfpoint build`"
+            "were not built. Install the CUDA toolkit, which has nvcc, and run `tfpoint build`, "
+            "which shows any error of nvcc's"
         )
     warnings.warn(
         f"tfpoint's CUDA kernels {problem}. Until then, the slower portable backend "
@@ -41,7 +42,7 @@ def kernels_launch() -> bool:
 
 
 def _launch_on(device: str) -> None:
-    with tf.init_scope(), tf.device(device):
+    with tf.init_scope(), tf.__internal__.eager_context.eager_mode(), tf.device(device):
         point = tf.zeros([1, 1, 3])
         library.OPS.tfpoint_knn(point, [], point, [], k=1).counts.numpy()
 

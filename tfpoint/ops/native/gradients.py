@@ -91,3 +91,39 @@ def _octant_moments(op: tf.Operation, *grads: tf.Tensor) -> Gradients:
 def _octant_dense(op: tf.Operation, grad: tf.Tensor) -> Gradients:
     table, centers, *of_weights = OPS.tfpoint_octant_dense_grad(*op.inputs, grad)
     return [table, centers, None, *of_weights]
+
+
+@tf.RegisterGradient("TfpointEdgeMoments")
+def _edge_moments(op: tf.Operation, *grads: tf.Tensor) -> Gradients:
+    return [*OPS.tfpoint_edge_moments_grad(*op.inputs, op.outputs[0], *grads), None]
+
+
+def _covariance_upstream(
+    indices: tf.Tensor, mean: tf.Tensor, mean_grad: tf.Tensor, covariance_grad: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The linear map from an edge's row to the gradient that reaches it through its statistics."""
+    per_row = 1 / tf.cast(tf.maximum(tf.size(indices, tf.int64), 1), mean.dtype)
+    square = tf.reshape(covariance_grad, [tf.size(mean), -1])
+    matrix = (square + tf.transpose(square)) * per_row
+    bias = mean_grad * per_row - tf.reshape(tf.reshape(mean, [1, -1]) @ matrix, tf.shape(mean))
+    return tf.reshape(matrix, tf.shape(covariance_grad)), bias
+
+
+@tf.RegisterGradient("TfpointPowerCovariance")
+def _power_covariance(op: tf.Operation, *grads: tf.Tensor) -> Gradients:
+    upstream = _covariance_upstream(op.inputs[2], op.outputs[0], *grads)
+    return [*OPS.tfpoint_power_covariance_grad(*op.inputs, *upstream), None]
+
+
+@tf.RegisterGradient("TfpointModulatedDense")
+def _modulated_dense(op: tf.Operation, grad: tf.Tensor) -> Gradients:
+    table, centers, *others = OPS.tfpoint_modulated_dense_grad(*op.inputs, grad)
+    return [table, centers, None, *others]
+
+
+@tf.RegisterGradient("TfpointDenseMax")
+def _dense_max(op: tf.Operation, grad: tf.Tensor, _winners: None, *others: tf.Tensor) -> Gradients:
+    _, winners, mean, _ = op.outputs
+    upstream = _covariance_upstream(op.inputs[2], mean, *others)
+    table, centers, *weights = OPS.tfpoint_dense_max_grad(*op.inputs, grad, winners, *upstream)
+    return [table, centers, None, *weights]

@@ -1,0 +1,92 @@
+// Small matrices in scratch memory, and their products.
+#if defined(TFPOINT_CPU_TILE_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef TFPOINT_CPU_TILE_INL_H_
+#undef TFPOINT_CPU_TILE_INL_H_
+#else
+#define TFPOINT_CPU_TILE_INL_H_
+#endif
+
+#include "cpu/matmul-inl.h"
+#include "cpu/threads.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tfpoint::cpu::HWY_NAMESPACE {
+
+// A matrix of zeros, with the spare rows and columns that MultiplyPanel works in.
+class Tile {
+ public:
+  Tile(int64_t rows, int64_t columns)
+      : rows_(rows),
+        columns_(columns),
+        stride_(PaddedStride(columns)),
+        data_((rows + kTileRows) * stride_) {}
+
+  static Tile Of(const float* source, int64_t rows, int64_t columns) {
+    Tile tile(rows, columns);
+    tile.Load(source, rows);
+    return tile;
+  }
+
+  static Tile OfTranspose(const float* source, int64_t rows, int64_t columns) {
+    Tile tile(columns, rows);
+    for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t j = 0; j < columns; ++j) tile[j][i] = source[i * columns + j];
+    }
+    return tile;
+  }
+
+  // The bias is the last row, for a left factor that ends in a column of ones.
+  static Tile Of(Linear linear) {
+    Tile tile(linear.inputs + 1, linear.outputs);
+    tile.Load(linear.matrix, linear.inputs);
+    CopyRow(linear.bias, linear.outputs, tile[linear.inputs]);
+    return tile;
+  }
+
+  int64_t rows() const { return rows_; }
+  int64_t columns() const { return columns_; }
+  int64_t stride() const { return stride_; }
+  float* operator[](int64_t row) { return data_.data() + row * stride_; }
+  const float* operator[](int64_t row) const { return data_.data() + row * stride_; }
+
+  void Load(const float* source, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) CopyRow(source + i * columns_, columns_, (*this)[i]);
+  }
+
+  void Store(Span rows, float* target) const {
+    for (int64_t i = 0; i < rows.size(); ++i) {
+      CopyRow((*this)[rows.begin + i], columns_, target + i * columns_);
+    }
+  }
+
+  void Add(const Tile& other) { AddRow(other[0], data_.size(), data_.data()); }
+  void Clear() { std::fill(data_.begin(), data_.end(), 0.0f); }
+
+ private:
+  int64_t rows_, columns_, stride_;
+  Buffer<float> data_;
+};
+
+// The first `count` rows of c = (or +=) a @ b.
+template <bool kAccumulate = false>
+HWY_INLINE void Multiply(const Tile& a, int64_t count, const Tile& b, Tile& c) {
+  for (int64_t j = 0; j < b.columns(); j += kPanelWidth) {
+    MultiplyPanel<kAccumulate>({a[0], a.stride(), 1}, count, b.rows(), {b[0] + j, b.stride()},
+                               b.columns() - j, c[0] + j, c.stride());
+  }
+}
+
+// c += transpose(a) @ b, over their first `count` rows. kLower may skip what is above the diagonal.
+template <bool kLower = false>
+HWY_INLINE void AddOuterProducts(const Tile& a, const Tile& b, int64_t count, Tile& c) {
+  for (int64_t j = 0; j < c.columns(); j += kPanelWidth) {
+    const int64_t top = kLower ? j : 0;
+    MultiplyPanel<true>({a[0] + top, 1, a.stride()}, c.rows() - top, count, {b[0] + j, b.stride()},
+                        c.columns() - j, c[top] + j, c.stride());
+  }
+}
+
+}  // namespace tfpoint::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

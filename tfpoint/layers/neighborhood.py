@@ -1,0 +1,114 @@
+"""What the convolutions share: their arguments, their search and their first linear map."""
+
+import math
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tfpoint import ops
+from tfpoint.layers.base import PointLayer, Shape
+from tfpoint.ops import arguments, coordinates, fused
+
+
+class NeighborhoodLayer(PointLayer):
+    """`layer(xyz [B, N, 3], features [B, N, C], neighbors=None)` gives `[B, N, filters]`.
+
+    Without `features`, the coordinates are the features. `neighbors`, from a search layer, lets
+    several layers share a search, and then decides its size.
+
+    A point that is not finite is nobody's neighbour, and its row is zero. `assume_finite` saves the
+    passes that see to that, for clouds such as `Canonicalization` gives.
+    """
+
+    def __init__(
+        self, filters: int, search: PointLayer, assume_finite: bool, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.filters = arguments.positive_int("filters", filters)
+        self.search, self.assume_finite = search, assume_finite
+
+    def build(
+        self, xyz_shape: Shape, features_shape: Shape | None = None, neighbors_shape: Any = None
+    ) -> None:
+        self.search.build(xyz_shape)
+        features_shape = features_shape or xyz_shape
+        arguments.check_layout("features", features_shape)
+        own = self.search.compute_output_spec(keras.KerasTensor(xyz_shape)).indices.shape
+        self._slots = (*own[2:-1], (neighbors_shape[0] if neighbors_shape else own)[-1])
+        self.add_weights(self._slots[-1], features_shape[-1] or 0)
+
+    def add_weights(self, slots: int, channels: int) -> None:
+        raise NotImplementedError
+
+    def convolve(
+        self, xyz: tf.Tensor, features: tf.Tensor, indices: tf.Tensor, training: bool
+    ) -> tf.Tensor:
+        """`xyz` is near zero and in the weights' dtype, and `indices` is `[B, N, ..., slots]`."""
+        raise NotImplementedError
+
+    def call(
+        self,
+        xyz: tf.Tensor,
+        features: tf.Tensor | None = None,
+        neighbors: ops.Neighbors | None = None,
+        training: bool = False,
+    ) -> tf.Tensor:
+        xyz = arguments.coordinates("xyz", xyz)
+        features = xyz if features is None else arguments.features("features", features)
+        arguments.same_leading("features", features, "xyz", xyz, 2)
+        indices = (self.search(xyz) if neighbors is None else neighbors)[0]
+        if not indices.shape.is_compatible_with([None, None, *self._slots]):
+            raise ValueError(
+                f"neighbors must come from {type(self.search).__name__}, with indices of shape "
+                f"[B, N, {', '.join(map(str, self._slots))}]; received {indices.shape}."
+            )
+        local = near_zero(xyz, self.variable_dtype)
+        if self.assume_finite:
+            return self.convolve(local, features, indices, training)
+        y = self.convolve(unpadded(local, xyz), unpadded(features, xyz), indices, training)
+        return unpadded(y, xyz)
+
+    def compute_output_shape(self, xyz_shape: Shape) -> Shape:
+        return (*xyz_shape[:2], self.filters)
+
+
+def near_zero(xyz: tf.Tensor, dtype: str) -> tf.Tensor:
+    return tf.cast(xyz - coordinates.local_origin(xyz), dtype)
+
+
+def unpadded(rows: tf.Tensor, xyz: tf.Tensor) -> tf.Tensor:
+    """Zeroes the rows of the points that are not finite."""
+    return tf.where(coordinates.real_points(xyz)[..., None], rows, tf.zeros([], rows.dtype))
+
+
+def add_kernel(
+    layer: PointLayer, name: str, *shape: int, initializer: Any = None, alike: bool = False
+) -> keras.Variable:
+    """Adds weights, by default after Glorot for the matrix that they stand for.
+
+    With `alike`, they start equal along their first axis.
+    """
+    limit = math.sqrt(6 / (math.prod(shape[:-1]) + shape[-1]))
+    draw = keras.initializers.get(initializer or keras.initializers.RandomUniform(-limit, limit))
+
+    def start(shape: Shape, dtype: str) -> tf.Tensor:
+        return tf.broadcast_to(draw(shape[1:] if alike else shape, dtype), shape)
+
+    return layer.add_weight(shape=shape, initializer=start, autocast=False, name=name)
+
+
+def project(
+    xyz: tf.Tensor, features: tf.Tensor, centers: tf.Tensor, kernel: keras.Variable
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """A linear map of neighbours' offsets and features, as a table to gather from and its centres.
+
+    Each point is projected once. Offsets are then differences of projections, so this step is never
+    in 16 bits, and it needs coordinates near zero. A `kernel [slots, 3 + C, filters]` gives a table
+    `[B, N, slots, filters]`, for a sum over the slots; a matrix gives `[B, N, filters]`.
+    """
+    by_input = of_offsets = tf.convert_to_tensor(kernel)
+    if len(kernel.shape) == 3:
+        by_input, of_offsets = tf.transpose(by_input, [1, 0, 2]), tf.reduce_sum(by_input, axis=0)
+    inputs = tf.concat([xyz, tf.cast(features, xyz.dtype)], axis=-1)
+    return fused.dense(inputs, by_input), fused.dense(centers, of_offsets[:3])
