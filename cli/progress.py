@@ -2,6 +2,8 @@
 
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
@@ -18,12 +20,29 @@ BENCHMARKS = {
     "classification": ("ModelNet40", "modelnet40"),
     "segmentation": ("ShapeNet Part", "shapenetpart"),
 }
+_LOST_CONTACT = (
+    tf.errors.AbortedError,
+    tf.errors.CancelledError,
+    tf.errors.DeadlineExceededError,
+    tf.errors.UnavailableError,
+)
 
 
-def join_cluster(all_gpus: bool) -> Cluster:
+@contextmanager
+def joined_cluster(all_gpus: bool) -> Iterator[Cluster]:
     if workers_named() > 1:
         print(f"Waiting for the {workers_named()} workers in TF_CONFIG.", file=sys.stderr)
-    return Cluster.detect(all_gpus)
+    try:
+        yield Cluster.detect(all_gpus)
+    except tf.errors.OpError as error:
+        if isinstance(error, tf.errors.ResourceExhaustedError):
+            raise TyperException("Out of memory. Lower --batch-size or --num-points.") from None
+        if workers_named() > 1 and isinstance(error, _LOST_CONTACT):
+            raise TyperException(
+                "A worker in TF_CONFIG has stopped or cannot be reached. Start all of them again "
+                "with --resume."
+            ) from None
+        raise
 
 
 def run_training(training: Training, way_on: str) -> dict[str, Any]:
@@ -35,8 +54,6 @@ def run_training(training: Training, way_on: str) -> dict[str, Any]:
     except KeyboardInterrupt:
         progress.say(f"The training was stopped; {way_on} continues it.")
         raise
-    except tf.errors.ResourceExhaustedError:
-        raise TyperException("Out of memory. Lower --batch-size or --num-points.") from None
     if not progress.has_started:
         progress.say(f"The run in {training.folder.path} is already finished.")
     return figures

@@ -51,9 +51,9 @@ def study(
         for key, entry in STUDIES.items():
             print(f"{key:<{width}}  {entry.title}")
         return
-    cluster = progress.join_cluster(all_gpus)
     run = partial(progress.run_training, way_on="the same command")
-    table = run_study(name, out, given, cluster, run)
+    with progress.joined_cluster(all_gpus) as cluster:
+        table = run_study(name, out, given, cluster, run)
     if cluster.is_chief:
         print(table)
         print(f"Saved in {out / name}.txt and .csv")

@@ -49,10 +49,10 @@ def train_command(task: str) -> Callable[..., None]:
 
         from . import progress, results
 
-        cluster = progress.join_cluster(all_gpus)
         out = out or Path("runs", f"{model or 'oecnn'}-{time.strftime('%Y%m%d-%H%M%S')}")
-        training = Training(out, resume=resume, cluster=cluster, **given)
-        figures = progress.run_training(training, f"--out {shlex.quote(str(out))} --resume")
+        with progress.joined_cluster(all_gpus) as cluster:
+            training = Training(out, resume=resume, cluster=cluster, **given)
+            figures = progress.run_training(training, f"--out {shlex.quote(str(out))} --resume")
         if cluster.is_chief:
             results.print_figures(task, figures, training.config["published"])
             print(f"Saved in {training.folder.path}")

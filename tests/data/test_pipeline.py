@@ -43,7 +43,7 @@ def test_evaluation_holds_every_cloud_once(split):
 
 
 def augmented(points, **options):
-    return data.Augmentation(**options)(tf.constant(points), tf.constant([1, 2])).numpy()
+    return data.Augmentation(**options)(tf.constant(points), tf.constant([1, 2]))[0].numpy()
 
 
 def test_rotation_is_about_the_up_axis(split):
@@ -64,6 +64,63 @@ def test_dropout_leaves_copies_of_the_first_point(split):
     dropped = (thinned != split.points).any(-1)
     assert 0.25 < dropped.mean() < 0.6
     assert (thinned == split.points[:, :1]).all(-1)[dropped].all()
+
+
+def test_normals_stay_perpendicular_and_colours_stay(split, random):
+    normals = np.cross(split.points[:, 1] - split.points[:, 0], [1, 2, 3])[:, None].repeat(20, 1)
+    points = np.concatenate([split.points, normals, random.random((33, 20, 3))], -1, dtype="f")
+    change = data.Augmentation(stretch=2, mirror=True, rotate=True, tilt=0.2)
+    changed = change(tf.constant(points), tf.constant([1, 2]), normals=True)[0].numpy()
+    edges, turned = changed[:, 1, :3] - changed[:, 0, :3], changed[:, 0, 3:6]
+    assert_allclose(np.sum(edges * turned, -1), 0, atol=1e-5)
+    assert_allclose(np.linalg.norm(turned, axis=-1), 1, atol=1e-5)
+    assert_array_equal(changed[..., 6:], points[..., 6:])
+
+
+def test_a_numbered_epoch_is_the_same_wherever_the_reading_starts(split):
+    def points(epochs):
+        return read(data.training_batches(split, 8, data.Augmentation(jitter=1), epochs=epochs))[0]
+
+    first, second = np.split(points(range(1, 3)), 2)
+    assert_array_equal(points(range(2, 3)), second)
+    assert not np.array_equal(first, second)
+
+
+def test_workers_read_disjoint_shares_a_piece_at_a_time(split):
+    class Watched:
+        shape = split.points.shape
+
+        def __getitem__(self, rows):
+            reads.append(len(rows))
+            return split.points[rows]
+
+    reads, watched = [], data.Split(Watched(), split.labels)
+    first, second = (
+        read(data.training_batches(watched, 8, epochs=range(1), context=context))[1]
+        for context in (tf.distribute.InputContext(2, worker, 2) for worker in (0, 1))
+    )
+    assert (len(first), len({*first, *second})) == (16, 32)
+    assert reads == [4] * 8
+
+
+@pytest.mark.parametrize("dropout", [0, 0.875])
+def test_parts_follow_their_points_and_padding_is_never_drawn(split, dropout):
+    points = split.points.copy()
+    points[0, 5:] = np.nan
+    parts = np.where(np.isnan(points[..., 0]), -1, points[..., 0] > 0)
+    (inputs, drawn), (later, _) = data.training_batches(
+        data.Split(points, split.labels, parts),
+        33,
+        data.Augmentation(dropout=dropout),
+        num_points=8,
+        epochs=range(2),
+    ).as_numpy_iterator()
+    assert np.isfinite(inputs["points"]).all()
+    assert_array_equal(drawn, inputs["points"][..., 0] > 0)
+    samples = [batch["points"][np.argsort(batch["category"])] for batch in (inputs, later)]
+    assert set(samples[0][1, :, 0]) != set(samples[1][1, :, 0])
+    if not dropout:
+        assert [len(np.unique(cloud, axis=0)) for cloud in samples[0][:2]] == [5, 8]
 
 
 def test_validation_is_stratified_and_apart():

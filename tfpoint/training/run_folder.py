@@ -20,7 +20,7 @@ FILES = ("config.json", "model.keras", "history.csv", "classes.csv", "report.htm
 
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser()
+        self.path = Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib raises on ~nobody)
 
     def holds_run(self) -> bool:
         if self.path.exists() and not self.path.is_dir():
@@ -54,6 +54,17 @@ class RunFolder:
                 for name in (CHECKPOINT, ".lock"):
                     (self.path / name).unlink(missing_ok=True)
 
+    @contextmanager
+    def started(self, config: dict[str, Any]) -> Iterator[None]:
+        """Writes the config. An error before the first checkpoint leaves the folder free again."""
+        self.write_json("config.json", {"format_version": FORMAT_VERSION, **config})
+        try:
+            yield
+        except Exception:
+            if not (self.path / CHECKPOINT).exists():
+                (self.path / "config.json").unlink()
+            raise
+
     def read_config(self) -> dict[str, Any]:
         config = self.read_json("config.json")
         if config.get("format_version") != FORMAT_VERSION:
@@ -83,9 +94,6 @@ class RunFolder:
 
     def damaged(self, name: str) -> InputError:
         return InputError(f"{self.path / name} is damaged, or belongs to another run.")
-
-    def write_config(self, config: dict[str, Any]) -> None:
-        self.write_json("config.json", {"format_version": FORMAT_VERSION, **config})
 
     def write_checkpoint(self, content: bytes) -> None:
         self._replace(CHECKPOINT, lambda path: path.write_bytes(content))

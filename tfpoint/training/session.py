@@ -171,7 +171,9 @@ class Training:
             folder.refuse_if_taken()
         if folder.is_finished():
             return json.dumps(folder.read_json("metrics.json")["test"]).encode()
-        folder.write_config(self.config)
+        if (folder.path / "model.keras").exists() and not (folder.path / CHECKPOINT).exists():
+            raise InputError(f"{folder.path} has lost its {CHECKPOINT}, so it cannot be resumed.")
+        held.enter_context(folder.started(self.config))
         return None
 
     def _train(self, observer: Observer, held: ExitStack) -> History:
@@ -279,7 +281,7 @@ def _checksum(collection: data.Collection) -> str:
     for split in collection.train, collection.test:
         rows = np.unique(np.linspace(0, len(split) - 1, 16).astype(int))
         for array in split.labels, split.points[rows]:
-            checksum = zlib.crc32(np.ascontiguousarray(array), checksum)
+            checksum = zlib.crc32(array.tobytes(), checksum)
     return f"{checksum:08x}"
 
 

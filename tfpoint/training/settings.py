@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from tfpoint.data import Collection, generate_shapes, load
 from tfpoint.errors import InputError
@@ -19,14 +19,13 @@ class Settings:
     """The command line's options, as JSON values. `None` leaves one to the recipe and the data.
 
     Attributes:
-        task: `"classification"` or `"segmentation"`.
         data: a path or a benchmark's name; `None` for the built-in shapes.
         features: the input channels after xyz.
         precision: the name of a Keras dtype policy.
         model_arguments: for the model's constructor.
     """
 
-    task: str = "classification"
+    task: Literal["classification", "segmentation"] = "classification"
     model: str = "oecnn"
     data: str | None = None
     recipe: str = "modern"
@@ -78,7 +77,7 @@ class Settings:
         path = Path(self.data or "").expanduser()
         return replace(
             self,
-            data=str(path.resolve()) if self.data and path.exists() else self.data,
+            data=str(path.absolute()) if self.data and path.exists() else self.data,
             epochs=self.epochs or (recipe.epochs if self.data else SHAPES_EPOCHS),
             num_points=collection.num_points,
             batch_size=self.batch_size or recipe.batch_size,

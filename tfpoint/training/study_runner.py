@@ -24,7 +24,8 @@ LONGEST_NAME = 120
 
 def variant_settings(study: Study, variant: Variant, given: dict[str, Any]) -> dict[str, Any]:
     """The fields of `Settings` for a row. What the row varies overrides what is `given`."""
-    settings = {"data": study.benchmark, "recipe": "paper", **given}
+    release, _, _ = study.benchmark.partition("-")
+    settings = {"data": release, "recipe": "paper", **given}
     settings |= {"task": study.task, "model": variant.model}
     settings["model_arguments"] = given.get("model_arguments", {}) | variant.arguments
     return settings | ({"num_points": variant.num_points} if variant.num_points else {})
