@@ -136,6 +136,8 @@ def main() -> None:
     for name, case in cases.CASES.items():
         case(kernels, np.random.default_rng(0))
         print(f"{name}: matches the reference", file=sys.stderr)
+    if not options.emulate:
+        cases.crowded_sampling(kernels, np.random.default_rng(0))
     if options.check_only:
         return
 

@@ -1,4 +1,4 @@
-"""OECNN's training and inference. Each contender has a process of its own, and they take turns."""
+"""The classifiers' training and inference. Contenders have a process each, and take turns."""
 
 import multiprocessing
 import re
@@ -17,12 +17,12 @@ REPEATS = {"train": 1, "infer": 1, "latency": 5}
 _steps: dict[str, Work] = {}  # of the contender that this process runs
 
 
-def _set_up(name: str, xyz: np.ndarray, indices: np.ndarray) -> None:
+def _set_up(family: str, name: str, xyz: np.ndarray, indices: np.ndarray) -> None:
     labels = np.arange(len(xyz)) % 40
     if name == "tfpoint":
         import tfpoint
 
-        model = tfpoint.models.OECNNClassifier(40)
+        model = getattr(tfpoint.models, f"{family}Classifier")(40)
         model.compile("adam", "sparse_categorical_crossentropy")
         _steps["train"] = partial(model.train_on_batch, xyz, labels)
         _steps["infer"] = partial(model.predict_on_batch, xyz)
@@ -30,11 +30,11 @@ def _set_up(name: str, xyz: np.ndarray, indices: np.ndarray) -> None:
     elif name.startswith("TensorFlow"):
         from benchmarks import plain_tensorflow
 
-        _steps.update(plain_tensorflow.steps(xyz, labels, xla="XLA" in name))
+        _steps.update(plain_tensorflow.steps(family, xyz, labels, xla="XLA" in name))
     else:
         from benchmarks import plain_pytorch
 
-        _steps.update(plain_pytorch.steps(xyz, labels, indices, compiled="compile" in name))
+        _steps.update(plain_pytorch.steps(family, xyz, labels, indices, compiled="compile" in name))
 
 
 def _time(step: str) -> float:
@@ -47,20 +47,26 @@ def _peak_megabytes() -> int:
 
 
 def main() -> None:
+    _input_pipeline(min(_compare(family) for family in ("OECNN", "PSNet")))
+
+
+def _compare(family: str) -> float:
+    """Prints a table, and returns the seconds of our training step."""
     from tfpoint import ops
 
     xyz = ellipsoids(BATCH, SIZE)
     indices = ops.octant_search(xyz, radius=0.2, per_octant=2).indices.numpy()
     context = multiprocessing.get_context("spawn")
     workers = {
-        name: ProcessPoolExecutor(1, context, _set_up, (name, xyz, indices)) for name in CONTENDERS
+        name: ProcessPoolExecutor(1, context, _set_up, (family, name, xyz, indices))
+        for name in CONTENDERS
     }
 
     def ask(name: str, step: str) -> float:
         return workers[name].submit(_time, step).result()
 
     train, infer, latency = (
-        in_turns({name: partial(ask, name, step) for name in workers}, rounds=9) for step in REPEATS
+        in_turns({name: partial(ask, name, step) for name in workers}, rounds=7) for step in REPEATS
     )
     rows = [
         [
@@ -78,13 +84,13 @@ def main() -> None:
             for times in (train, infer, latency)
         ]
         rows.append([f"**Ratio to the {title}**", *(f"**{ratio:.1f}×**" for ratio in ratios), ""])
-    title = f"OECNN, {BATCH} × {SIZE:,}"
+    title = f"{family}, {BATCH} × {SIZE:,}"
     print_table(
         [title, "Training, clouds/s", "Inference, clouds/s", "One cloud, ms", "Peak MB"], rows
     )
     for worker in workers.values():
         worker.shutdown()
-    _input_pipeline(train["tfpoint"])
+    return train["tfpoint"]
 
 
 def _input_pipeline(step_seconds: float) -> None:

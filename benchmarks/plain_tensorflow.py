@@ -1,4 +1,4 @@
-"""OECNN as a Keras user would write it from the paper, in stock ops."""
+"""OECNN and PSNet as a Keras user would write them from the papers, in stock ops."""
 
 from collections.abc import Callable
 
@@ -25,9 +25,37 @@ def octant_search(xyz: tf.Tensor, radius: float, per_octant: int) -> tf.Tensor:
     return tf.stack(slots, axis=2)
 
 
-def unit(x: keras.KerasTensor, width: int) -> keras.KerasTensor:
-    x = keras.layers.Dense(width, use_bias=False)(x)
-    return keras.layers.ReLU()(keras.layers.BatchNormalization()(x))
+def nearest(xyz: tf.Tensor) -> tf.Tensor:
+    """A point's own squared norm does not change the ranking of its neighbours."""
+    closeness = tf.matmul(2 * xyz, xyz, transpose_b=True) - tf.reduce_sum(xyz * xyz, -1)[:, None]
+    return tf.math.top_k(closeness, 16).indices
+
+
+def farthest_quarter(xyz: tf.Tensor) -> tf.Tensor:
+    batch, size, _ = xyz.shape
+
+    def step(number: tf.Tensor, latest: tf.Tensor, gaps: tf.Tensor, chosen: tf.Tensor) -> tuple:
+        chosen = tf.where(tf.range(size // 4) == number, latest[:, None], chosen)
+        gaps = tf.minimum(gaps, tf.reduce_sum(tf.square(xyz - gather(xyz, latest)[:, None]), -1))
+        return number + 1, tf.argmax(gaps, 1, tf.int32), gaps, chosen
+
+    gaps, chosen = (
+        tf.fill([batch, size], np.float32(np.inf)),
+        tf.zeros([batch, size // 4], tf.int32),
+    )
+    start = (0, chosen[:, 0], gaps, chosen)
+    return tf.while_loop(lambda *_: True, step, start, maximum_iterations=size // 4)[-1]
+
+
+def gather(x: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
+    return tf.gather(x, indices, batch_dims=1)
+
+
+def units(x: keras.KerasTensor, *widths: int) -> keras.KerasTensor:
+    for width in widths:
+        x = keras.layers.Dense(width, use_bias=False)(x)
+        x = keras.layers.ReLU()(keras.layers.BatchNormalization()(x))
+    return x
 
 
 def apply(function: Callable[..., tf.Tensor], *inputs: keras.KerasTensor) -> keras.KerasTensor:
@@ -38,33 +66,52 @@ def apply(function: Callable[..., tf.Tensor], *inputs: keras.KerasTensor) -> ker
     return Apply()(list(inputs))
 
 
-def oecnn(batch: int, size: int) -> keras.Model:
-    def gather(x: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
-        return tf.gather(x, indices, batch_dims=1)
-
-    xyz = keras.Input((size, 3), batch)
-    near = apply(lambda xyz: octant_search(xyz, 0.2, 2), xyz)
-    offsets = apply(lambda xyz, near: gather(xyz, near) - xyz[:, :, None, None], xyz, near)
+def oecnn(xyz: keras.KerasTensor) -> keras.KerasTensor:
+    size = xyz.shape[1]
+    near = apply(lambda xyz: tf.reshape(octant_search(xyz, 0.2, 2), [-1, size, 16]), xyz)
+    offsets = apply(lambda xyz, near: gather(xyz, near) - xyz[:, :, None], xyz, near)
     x, outputs = xyz, []
     for width in (32, 64, 128, 256):
         neighbors = keras.ops.concatenate([offsets, apply(gather, x, near)], axis=-1)
-        octants = unit(keras.layers.Reshape((size, 8, -1))(neighbors), width)
-        x = unit(keras.layers.Reshape((size, -1))(octants), width) + unit(x, width)
+        octants = units(keras.layers.Reshape((size, 8, -1))(neighbors), width)
+        x = units(keras.layers.Reshape((size, -1))(octants), width) + units(x, width)
         outputs.append(x)
     channels = keras.ops.transpose(keras.ops.concatenate(outputs, axis=-1), (0, 2, 1))
-    x = keras.layers.Flatten()(apply(lambda x: tf.math.top_k(x, 4).values, channels))
+    return keras.layers.Flatten()(apply(lambda x: tf.math.top_k(x, 4).values, channels))
+
+
+def psnet_stage(xyz: keras.KerasTensor, x: keras.KerasTensor, width: int) -> keras.KerasTensor:
+    near = apply(nearest, xyz)
+    offsets = apply(lambda xyz, near: gather(xyz, near) - xyz[:, :, None], xyz, near)
+    neighbors = keras.ops.concatenate([offsets, apply(gather, x, near)], axis=-1)
+    x, outputs = keras.ops.max(units(neighbors, width // 2, width // 2, width), axis=2), []
+    for _ in range(4):
+        p = keras.layers.Dense(10, "relu")(offsets)
+        h = units(keras.ops.concatenate([p, p * p, p * p * p], axis=-1), width)
+        x = units(keras.layers.Reshape((xyz.shape[1], -1))(h * apply(gather, x, near)), width)
+        outputs.append(x)
+    return keras.ops.concatenate(outputs, axis=-1)
+
+
+def psnet(xyz: keras.KerasTensor) -> keras.KerasTensor:
+    x, kept = psnet_stage(xyz, xyz, 64), apply(farthest_quarter, xyz)
+    xyz = apply(gather, xyz, kept)
+    x = keras.ops.concatenate([xyz, psnet_stage(xyz, apply(gather, x, kept), 128)], axis=-1)
+    return keras.ops.max(units(x, 256, 512, 1024), axis=1)
+
+
+def classifier(family: str, batch: int, size: int) -> keras.Model:
+    xyz = keras.Input((size, 3), batch)
+    x = {"OECNN": oecnn, "PSNet": psnet}[family](xyz)
     for width in (512, 256):
-        x = keras.layers.Dropout(0.5)(unit(x, width))
+        x = keras.layers.Dropout(0.5)(units(x, width))
     return keras.Model(xyz, keras.layers.Dense(40)(x))
 
 
-def steps(xyz: np.ndarray, labels: np.ndarray, xla: bool) -> dict[str, Work]:
+def steps(family: str, xyz: np.ndarray, labels: np.ndarray, xla: bool) -> dict[str, Work]:
     """Bare functions of fixed shapes, which spare this peer Keras' overhead."""
-    model, single, optimizer = (
-        oecnn(*xyz.shape[:2]),
-        oecnn(1, xyz.shape[1]),
-        keras.optimizers.Adam(),
-    )
+    model, single = (classifier(family, batch, xyz.shape[1]) for batch in (len(xyz), 1))
+    optimizer = keras.optimizers.Adam()
     optimizer.build(model.trainable_weights)
 
     @tf.function(jit_compile=xla)

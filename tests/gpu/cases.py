@@ -47,6 +47,11 @@ def sampling(kernels, random):
     )
 
 
+def crowded_sampling(kernels, random):
+    """Spills out of the registers of a whole card. On the emulator, `sampling` does."""
+    compare(kernels, "farthest_point_sample", random.random((32, 100_000, 3), np.float32), 8)
+
+
 def _queries(kernels, random, name, **options):
     for size, k in [(1, 1), (3, 70), (33, 16), (130, 32), (300, 75), (2100, 5)]:
         xyz, lengths = awkward_clouds(random, size)

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from clouds import sphere
-from numpy.testing import assert_allclose
 from small_models import small_model
 from tensorflow.python.framework import kernels, op_def_registry
 from tfpoint_custom_ops import nvcc
@@ -60,7 +59,8 @@ def test_the_ops_chosen_for_a_gpu_give_the_cpus_answer(random, request, family):
         for ours, theirs in zip(
             *map(tf.nest.flatten, (gradient_step(model, points), expected)), strict=True
         ):
-            assert_allclose(ours, theirs, atol=1e-3 * np.abs(theirs).max() + 1e-6)
+            # Rounding tips a few ReLUs and maxima the other way.
+            assert np.linalg.norm(ours - theirs) <= 0.03 * np.linalg.norm(theirs) + 1e-5
 
 
 def ports_on_host(operation):

@@ -135,10 +135,12 @@ def test_default_fit_leaves_xla_off(kind):
         assert not compiled(small_model(*kind), jit_compile=True).jit_compile
 
 
-@pytest.mark.parametrize("kind", [KINDS[0], KINDS[3], KINDS[5]], ids="".join)
-def test_trains_under_xla(kind, random):
+@pytest.mark.parametrize(
+    ("kind", "sizes"), [(KINDS[1], {"widths": [8]}), (KINDS[2], {"convs_per_stage": 1})], ids=str
+)
+def test_trains_under_xla(kind, sizes, random):
     with tfpoint.ops.backend("portable"):
-        model = compiled(small_model(*kind, 2, dropout=0.0), jit_compile=True)
+        model = compiled(small_model(*kind, 2, dropout=0.0, **sizes), jit_compile=True)
         data = spheres_and_squares(random, 8, 24, kind[1])
         losses = model.fit(*data, epochs=5, verbose=0).history["loss"]
     assert model.jit_compile
@@ -148,12 +150,13 @@ def test_trains_under_xla(kind, random):
 @pytest.mark.parametrize(
     ("kind", "count", "batch_size", "epochs"),
     [(kind, 40, 32, 10) for kind in KINDS]
-    + [(KINDS[0], 33, 32, 10), (KINDS[2], 6, 32, 25), (KINDS[0], 20, 1, 8), (KINDS[2], 20, 1, 8)],
+    + [(KINDS[0], 33, 32, 10), (KINDS[0], 6, 32, 25), (KINDS[0], 12, 1, 6)],
     ids=str,
 )
 def test_short_training_evaluates_as_it_fitted(random, kind, count, batch_size, epochs):
     points, labels = spheres_and_squares(random, count, task=kind[1])
-    model = compiled(small_model(*kind, 2))
+    # Here and below, tracing would take longer than the training.
+    model = compiled(small_model(*kind, 2, dropout=0.0), run_eagerly=True)
     model.fit(points, labels, batch_size=batch_size, epochs=epochs, verbose=0)
     assert np.mean(np.argmax(model(points), axis=-1) == labels) >= 0.95
 

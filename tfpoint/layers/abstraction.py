@@ -122,7 +122,8 @@ class SetAbstraction(PointLayer):
             isinstance(values, Sequence) and len(values) == len(scales[0]) for values in scales
         ):
             raise ValueError(
-                f"k and widths must have an entry for each radius; received {radius=}, {k=}, {widths=}."
+                "k and widths must have an entry for each radius; "
+                f"received {radius=}, {k=}, {widths=}."
             )
         self.sampling = FarthestPointSampling(num_samples, name="sampling")
         self.balls, self.mlps = [], []

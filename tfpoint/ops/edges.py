@@ -104,7 +104,7 @@ def bilinear(x: Powers, features: tf.Tensor, indices: tf.Tensor, kernel: tf.Tens
 def dense_max(
     x: Powers, matrix: tf.Tensor, bias: tf.Tensor, kernel: tf.Tensor, measure: bool
 ) -> tuple[tf.Tensor, Moments | None]:
-    """The max over k of `relu(x @ matrix + bias) @ kernel`; if `measure`, its moments before that."""
+    """The max over k of `relu(x @ matrix + bias) @ kernel`; if `measure`, its moments too."""
     if isinstance(x, _ReluPowers):
         wide = tf.cast(kernel, tf.float32)
         y, _, *statistics = native.dense_max(*x.edges, matrix, bias, wide, measure=measure)

@@ -13,10 +13,7 @@ def gather_sum(table: tf.Tensor, indices: tf.Tensor, weights: tf.Tensor | None) 
     With several planes, term t reads plane t. A zero weight drops its term, even one that is NaN.
     """
     planes = tf.unstack(table, axis=2)
-    terms = [
-        group(planes[t % len(planes)], column)
-        for t, column in enumerate(tf.unstack(indices, axis=-1))
-    ]
+    terms = [group(planes[t % len(planes)], indices[..., t]) for t in range(indices.shape[-1])]
     if weights is not None:
         columns = tf.unstack(weights[..., None], axis=-2)
         terms = [
