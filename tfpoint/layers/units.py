@@ -64,7 +64,8 @@ class BatchNormReLU(PointLayer):
 
     def measure(self, x: fused.Rows, training: bool) -> tuple[fused.Rows, tf.Tensor, tf.Tensor]:
         """Returns the `x` to go on with, and the scale and shift that normalise it."""
-        shape, moments = tf.shape(x.indices if isinstance(x, fused.OctantRows) else x)[:-1], None
+        shape = tf.shape(x.indices if isinstance(x, fused.OctantRows) else x)[:-1]
+        moments: edges.Moments | None = None
         if self.measures(training):
             x, mean, variance = fused.moments(x)
             moments = (mean, variance)
