@@ -1,37 +1,15 @@
 """The lists and the tables of numbers in the benchmarks' text files."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from itertools import islice
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 
 from tfpoint.errors import InputError
+from tfpoint.io.text import open_text, read_lines
 
-
-@contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            yield file
-    except UnicodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
-    except FileNotFoundError:
-        raise InputError(f"{path} is missing.") from None
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-
-
-def read_lines(path: Path, most: int | None = None) -> list[str]:
-    """The lines that hold anything, stripped. There must be one."""
-    with open_text(path) as file:
-        lines = list(islice(filter(None, map(str.strip, file)), most))
-    if not lines:
-        raise InputError(f"{path} is empty.")
-    return lines
+__all__ = ["open_text", "read_lines", "read_table", "require_distinct"]
 
 
 def require_distinct(path: Path, names: Sequence[str]) -> None:

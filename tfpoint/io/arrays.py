@@ -31,12 +31,14 @@ def read_npz(path: Path, labelled: bool) -> Cloud:
     with ZipFile(path) as archive:
         members = {Path(member.filename).stem: member for member in archive.infolist()}
         require_within_limits(size=sum(member.file_size for member in members.values()))
-        keys = list(members)
-        by_plain = {columns.plain(key): key for key in keys}
 
         def load(key: str) -> np.ndarray:
             with archive.open(members[key]) as file:
                 return _load(file, members[key].file_size)
+
+        # A single label is the whole cloud's class.
+        keys = [key for key in members if columns.role_of(key) != "label" or load(key).size != 1]
+        by_plain = {columns.plain(key): key for key in keys}
 
         def first_of(names: tuple[str, ...]) -> str | None:
             return next((by_plain[name] for name in names if name in by_plain), None)
@@ -53,8 +55,6 @@ def read_npz(path: Path, labelled: bool) -> Cloud:
     if "x" not in named:
         raise Unusable(f"needs an array named points or xyz, but has {str(keys)[:200]}")
     count = len(named["x"])
-    if "label" in named and len(named["label"]) == 1 < count:  # The whole cloud's class.
-        del named["label"]
     for name, values in named.items():
         if len(values) != count:
             raise Unusable(f"has {len(values):,} values of {name} for {count:,} points")

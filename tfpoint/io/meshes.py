@@ -1,4 +1,4 @@
-"""OFF, OBJ and STL, through trimesh's parsers, which leave the vertices as they are."""
+"""OFF, OBJ and STL. trimesh's own `load` would merge, split and reorder the vertices."""
 
 import io
 import re
@@ -32,7 +32,7 @@ def read_polygons(lines: list[str]) -> np.ndarray:
             return table[:, 1:]
     except ValueError:
         pass  # The general way finds the row at fault.
-    polygons = []
+    polygons: list[list[int]] = []
     for count, *cells in map(str.split, lines):
         require_all(int(count), len(cells), f"corners for face {len(polygons) + 1:,}")
         polygons.append([int(cell) for cell in cells[: int(count)]])
@@ -76,7 +76,7 @@ def read_obj(path: Path) -> Cloud:
         raise Unusable("holds no points")
     has_normals = not kept["f"] and len(kept["vn"]) == len(kept["v"])
     mesh = load_obj(io.StringIO("\n".join(kept["v"] + (kept["vn"] if has_normals else []))))
-    named = {}
+    named: dict[str, np.ndarray] = {}
     for key, names in ("vertices", XYZ), ("vertex_normals", NORMALS), ("vertex_colors", COLORS):
         if key in mesh:
             named |= dict(zip(names, mesh[key].T, strict=False))

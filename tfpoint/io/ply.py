@@ -18,7 +18,7 @@ PLURALS = {"vertex": "vertices", "face": "faces"}
 
 
 def read(path: Path) -> Cloud:
-    found = {}
+    found: dict[str, np.ndarray] = {}
     with path.open("rb") as file:
         header = _read_header(file)
         lines = filter(None, (line.decode("ascii", "replace").strip() for line in file))

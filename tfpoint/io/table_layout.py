@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from tfpoint.io import columns
 from tfpoint.io.checks import Unusable
 
-COMMENTS = ("#", "//")
+MISSING = ("", "na", "n/a", "#n/a", "null")
+# A spreadsheet's errors, such as #DIV/0!, start like comments.
+is_comment = re.compile(r"#(?![A-Z/0]+[!?]|N/A)|//").match
 # None is any run of blanks. The comma is late because it may be a decimal mark.
 DELIMITERS = (";", "\t", None, ",", "|")
 is_number = re.compile(
@@ -18,7 +20,8 @@ is_number = re.compile(
 
 @dataclass(frozen=True)
 class Layout:
-    """
+    """Where a table's points start, and what its columns are.
+
     Attributes:
         start: how many of the lines come before the first point.
         sample: the cells of the first points, column by column.
@@ -35,20 +38,24 @@ class Layout:
 
 def find_layout(lines: Sequence[str]) -> Layout:
     """`lines` are the first that hold anything, comments included."""
-    delimiter = _delimiter([line for line in lines if not line.startswith(COMMENTS)])
+    delimiter = _delimiter([line for line in lines if not is_comment(line)])
     start = next((at for at, line in enumerate(lines) if _is_point(line, delimiter)), len(lines))
     above = [split(line.lstrip("#/ "), delimiter) for line in lines[:start]]
-    rows = [split(line, delimiter) for line in lines[start:] if not line.startswith(COMMENTS)]
+    rows = [split(line, delimiter) for line in lines[start:] if not is_comment(line)]
     if not rows:
         raise Unusable("holds no points: its first lines have no row of x, y and z")
-    width = max(len(row) for row in rows if len(row) > 1) if delimiter else len(rows[0])
+    if delimiter and not above:
+        _refuse_numbered_columns(rows)
+    width = max(map(len, rows)) if delimiter else len(rows[0])
     names = _header(above, lines[:start], delimiter, width)
     if names and delimiter:
-        width = max(len(names), len(rows[0]))
+        width = len(names)
+        if len(rows[0]) > width:
+            raise _mismatch(names, len(rows[0]))
     counts = [
         int(row[0])
         for row, line in zip(above[-2:], lines[:start][-2:], strict=True)
-        if len(row) == 1 and row[0].isdecimal() and not line.startswith(COMMENTS)
+        if len(row) == 1 and row[0].isdecimal() and not is_comment(line)
     ]
     padded = [(row + [""] * width)[:width] for row in rows if len(row) > 1]
     sample = list(zip(*padded, strict=True))
@@ -68,6 +75,10 @@ def split(line: str, delimiter: str | None) -> list[str]:
     return cells
 
 
+def is_value(cell: str) -> bool:
+    return bool(is_number(cell)) or cell.lower() in MISSING
+
+
 def _numbers(cells: list[str]) -> int:
     return sum(1 for cell in cells if is_number(cell))
 
@@ -81,11 +92,28 @@ def _delimiter(lines: list[str]) -> str | None:
 
 def _is_point(line: str, delimiter: str | None) -> bool:
     """A damaged first point counts too, so that it is reported and not taken for a title."""
-    if line.startswith(COMMENTS):
+    if is_comment(line):
         return False
     cells = [cell for cell in split(line, delimiter) if cell]
+    if cells and all(map(is_value, cells)) and len(line.split(delimiter)) >= 3:
+        return True
     numbers = _numbers(cells)
     return numbers >= 3 or (numbers == 2 and (len(cells) <= 3 or bool(is_number(cells[0]))))
+
+
+def _refuse_numbered_columns(rows: list[list[str]]) -> None:
+    """pandas heads unnamed columns 0, 1, 2, which would pass for a point."""
+    first = [cell for cell in rows[0] if cell]
+    is_numbered = first == [str(at) for at in range(len(first))]
+    if is_numbered and any("." in cell for row in rows[1:2] for cell in row[:3]):
+        raise Unusable(
+            "starts with 0, 1, 2, which may be a point or the columns' numbers. Give it a header "
+            "with x, y and z"
+        )
+
+
+def _mismatch(names: list[str], width: int) -> Unusable:
+    return Unusable(f"has {len(names)} names in its header, but rows of {width} values")
 
 
 def _header(
@@ -101,9 +129,9 @@ def _header(
                 return names
     for cells, line in zip(above, lines, strict=True):
         known = {columns.role_of(cell) for cell in cells} - {None}
-        if not line.startswith(COMMENTS) and known >= {"x", "y", "z"}:
-            raise Unusable(f"has {len(cells)} names in its header, but rows of {width} values")
-    if above and len(above[-1]) == width and not lines[-1].startswith(COMMENTS):
+        if not is_comment(line) and known >= {"x", "y", "z"}:
+            raise _mismatch(cells, width)
+    if above and len(above[-1]) == width and not is_comment(lines[-1]):
         known = {columns.role_of(cell) for cell in above[-1]} - {None}
         # Names that are not understood. Over three columns, or between blanks, it may be a title.
         if len(known) > 1 or (delimiter and width > 3):

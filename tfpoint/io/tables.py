@@ -15,14 +15,12 @@ import numpy as np
 from tfpoint.io import columns, labels, text
 from tfpoint.io.checks import CHUNK, Unusable, require_all
 from tfpoint.io.cloud import Cloud
-from tfpoint.io.table_layout import COMMENTS, Layout, find_layout, is_number, split
+from tfpoint.io.table_layout import MISSING, Layout, find_layout, is_comment, is_value, split
 
 FIRST_LINES = 50
 _EMPTY = ' \t\r\n;,"\x1a'
-_MISSING = ("", "na", "n/a", "#n/a", "null")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}").fullmatch
-# Leica's columns, by their count.
-_PTS = {7: (*columns.XYZ, "intensity", *columns.COLORS)}
+_LEICA = (*columns.XYZ, "intensity", *columns.COLORS)
 
 
 def read(path: Path, labelled: bool) -> Cloud:
@@ -38,19 +36,15 @@ def read(path: Path, labelled: bool) -> Cloud:
     used = [at for at, cells in enumerate(layout.sample) if any(cells)]
     if len(used) < 3:
         raise Unusable(f"has {len(used)} columns; a point needs x, y and z")
-    worded = [at for at in used[3:] if not all(map(_is_value, layout.sample[at]))]
+    worded = [at for at in used[3:] if not all(map(is_value, layout.sample[at]))]
     has_labels = len(used) > 3 and (labelled or used[-1] in worded)
     used = [at for at in used if at not in worded or at == used[-1]]
     values = list(_load(path, layout, used, used[-1] if has_labels else None).values())
-    if path.suffix.lower() == ".pts" and layout.declared and not labelled and len(used) in _PTS:
-        named = dict(zip(_PTS[len(used)], values, strict=True))
-        if all(named[color].dtype.kind == "i" for color in columns.COLORS):
+    if path.suffix.lower() == ".pts" and len(values) - has_labels == len(_LEICA):
+        named = dict(zip((*_LEICA, "label"), values, strict=False))
+        if layout.declared and all(named[color].dtype.kind == "i" for color in columns.COLORS):
             return columns.from_named(named)
     return columns.from_named(columns.name_columns(values, labelled))
-
-
-def _is_value(cell: str) -> bool:
-    return bool(is_number(cell)) or cell.lower() in _MISSING
 
 
 def _load(path: Path, layout: Layout, used: list[int], label: int | None) -> dict[int, np.ndarray]:
@@ -71,16 +65,15 @@ def _load(path: Path, layout: Layout, used: list[int], label: int | None) -> dic
 
     found = {at: table[:, at] for at in used}
     for at, values in found.items():
-        # Colors written as 1 and as 1.0 are on different scales.
         if at == label:
             meanings = labels.from_text([text.restored(cell.strip()) for cell in codes])
             found[at] = meanings[values.astype(np.intp)]
         elif all(map(str.isdigit, layout.sample[at])) and (values == values.astype("i4")).all():
-            found[at] = values.astype(np.int32)
+            found[at] = values.astype(np.int32)  # The colors 1 and 1.0 are on different scales.
     return found
 
 
-def _parse(path: Path, layout: Layout, converters: dict[int, Any]) -> np.ndarray:
+def _parse(path: Path, layout: Layout, converters: dict[Any, Any]) -> np.ndarray:
     delimiter, width = layout.delimiter, len(layout.sample)
     declared, number, line = layout.declared, 0, ""
 
@@ -89,15 +82,15 @@ def _parse(path: Path, layout: Layout, converters: dict[int, Any]) -> np.ndarray
         filled = (pair for pair in enumerate(file, 1) if pair[1].strip(_EMPTY))
         for number, line in islice(filled, layout.start, None):  # noqa: B007 (for the message)
             row = line.strip(" \n")
-            if row.startswith(COMMENTS):
+            if is_comment(row):
                 continue
             if declared is not None and row.isdecimal():  # The next scan of a PTS file.
                 declared += int(row)
-            elif delimiter and row.endswith(delimiter):
+            elif delimiter and row.endswith(delimiter) and row.count('"') % 2 == 0:
                 row = row.rstrip(delimiter)
                 yield row + delimiter * (width - len(split(row, delimiter)))
             else:
-                yield row
+                yield line.lstrip(" ")
 
     with text.open_text(path) as file:
         try:
@@ -113,19 +106,18 @@ def _parse(path: Path, layout: Layout, converters: dict[int, Any]) -> np.ndarray
         except UnicodeError:
             raise
         except ValueError:
-            cells = split(line, delimiter)
-            odd = [
-                cell
-                for at, cell in enumerate(cells)
-                if not _is_value(cell) and isinstance(converters.get(at), _SpreadsheetNumber)
-            ]
-            fault = f"{odd[0][:40]!r}, which is no plain number" if odd else None
-            fault = fault or f"{len(cells)} values where {width} are expected"
-            raise Unusable(f"has in line {number:,} {fault}: {line.strip()[:80]!r}") from None
+            raise _fault(split(line, delimiter), number, converters, width) from None
     if table.shape[1] != width:
         raise Unusable(f"has {width} columns in its header, but rows of {table.shape[1]} values")
     require_all(declared or 0, len(table))
     return table
+
+
+def _fault(cells: list[str], line: int, converters: dict[int, Any], width: int) -> Unusable:
+    for at, cell in enumerate(cells):
+        if isinstance(converters.get(at), _SpreadsheetNumber) and not is_value(cell):
+            return Unusable(f"has {cell[:40]!r} in line {line:,}, where a plain number is expected")
+    return Unusable(f"has {len(cells)} values in line {line:,}, where {width} are expected")
 
 
 class _SpreadsheetNumber:
@@ -137,7 +129,7 @@ class _SpreadsheetNumber:
 
     def __call__(self, cell: str) -> float:
         cell = cell.strip(' \t"')
-        if cell.lower() in _MISSING:
+        if cell.lower() in MISSING:
             return math.nan
         if "," in cell:
             self.with_comma = cell
