@@ -6,7 +6,8 @@ from typing import NoReturn
 
 import typer
 
-from . import evaluate, study, system, train
+from . import evaluate, predict, study, system, train
+from .messages import print_error
 
 app = typer.Typer(
     help="Deep learning on point clouds.",
@@ -22,6 +23,7 @@ app.command("train-seg", help="Train a part segmenter, and score it on the test 
     train.train_command("segmentation")
 )
 app.command()(evaluate.evaluate)
+app.command()(predict.predict)
 app.command()(study.study)
 app.command()(system.info)
 app.command()(system.build)
@@ -34,11 +36,11 @@ def main(command: str | None = None) -> NoReturn:
     try:
         status = app(arguments or ["--help"], prog_name="tfpoint", standalone_mode=False)
     except typer.TyperException as error:
-        _fail(error.format_message(), error.exit_code)
+        _fail([error.format_message()], error.exit_code)
     except Exception as error:
         if not _is_users(error):
             raise
-        _fail(str(error), 1)
+        _fail(getattr(error, "lines", [str(error)]), 1)
     sys.exit(status)
 
 
@@ -50,6 +52,7 @@ def _is_users(error: Exception) -> bool:
     )
 
 
-def _fail(message: str, status: int) -> NoReturn:
-    print("error:", " ".join(message.split()), file=sys.stderr)
+def _fail(messages: list[str], status: int) -> NoReturn:
+    for message in messages:
+        print_error(message)
     sys.exit(status)

@@ -40,20 +40,21 @@ def evaluate(
     seed: Annotated[
         int, Option(min=0, max=options.LARGEST_SEED, help="Of the noise and the copies.")
     ] = 0,
+    up_axis: options.UpAxis = None,
     as_json: Annotated[bool, Option("--json", help="Print the object of metrics.json.")] = False,
 ) -> None:
     """Score a run's model on a test split."""
     import_tensorflow_quietly()
     from tfpoint import training
-    from tfpoint.training.run_folder import RunFolder
+    from tfpoint.training.run_folder import CHECKPOINT, RunFolder
 
     from .results import print_figures
 
     figures = training.evaluate(
-        run, data, num_points=num_points, noise=noise, votes=votes, seed=seed
+        run, data, num_points=num_points, noise=noise, votes=votes, seed=seed, up_axis=up_axis
     )
     folder = RunFolder(run)
-    if not folder.is_finished():
+    if (folder.path / CHECKPOINT).exists() and not folder.is_finished():
         print("The training is unfinished: this is its last saved epoch.", file=sys.stderr)
     if as_json:
         print(json.dumps({"test": figures}))

@@ -24,8 +24,8 @@ Model = Annotated[
 Data = Annotated[
     str | None,
     Option(
-        help="A data set's folder, or modelnet40 or shapenetpart to download it. "
-        "Default: built-in shapes."
+        help="A folder of your own clouds, an HDF5 or NPZ file, a benchmark's folder, or modelnet40 "
+        "or shapenetpart to download it. Default: built-in shapes."
     ),
 ]
 Out = Annotated[Path | None, Option(help="The run's folder. Default: runs/MODEL-DATE-TIME.")]
@@ -60,7 +60,36 @@ ValidationFraction = Annotated[
     ),
 ]
 Features = Annotated[
-    str | None, Option(help="Inputs beside xyz: normals, or none. Default: the recipe's.")
+    str | None,
+    Option(help="Inputs beside xyz: normals,colors,intensity or none. Default: the recipe's."),
+]
+UpAxis = Annotated[
+    Literal["x", "y", "z"] | None,
+    Option(
+        case_sensitive=False,
+        help="The files' up axis. Default: in training, z, or y for a benchmark; later, the run's.",
+    ),
+]
+KeepScale = Annotated[
+    bool, Option("--keep-scale", help="Make a cloud's size an input. Units then matter.")
+]
+IgnoreLabels = Annotated[
+    list[str] | None,
+    Option("--ignore-label", help="A label that is neither learnt nor scored. Repeatable."),
+]
+ClassWeights = Annotated[
+    Literal["none", "sqrt", "balanced"] | None,
+    Option(help="Weigh rare labels more. Default: sqrt on your own clouds, otherwise none."),
+]
+Rotate = Annotated[
+    bool | None,
+    Option(
+        "--rotate/--no-rotate",
+        help="Augment by turning about the up axis. Default: the recipe's; on for your own clouds.",
+    ),
+]
+Init = Annotated[
+    Path | None, Option(help="A run to fine-tune. Its model and features become the defaults.")
 ]
 Seed = Annotated[
     int | None,
@@ -89,7 +118,9 @@ def given_settings(
 ) -> dict[str, Any]:
     """The options that were given, as fields of `tfpoint.training.settings.Settings`."""
     if features is not None:
-        others["features"] = sorted({*features.lower().replace(",", " ").split()} - {"none"})
+        others["features"] = sorted(
+            {*features.lower().replace("colours", "colors").replace(",", " ").split()} - {"none"}
+        )
     if assignments:
         others["model_arguments"] = dict(map(_assignment, assignments))
     return {name: value for name, value in others.items() if value is not None}

@@ -90,12 +90,14 @@ class _TrainingProgress(Observer):
                 "No --data given: training on built-in generated shapes. "
                 f"For {title}, pass --data {name}, which downloads it once."
             )
+        if collection.is_own:
+            self._say_what_was_found()
         facts = [
             f"{len(collection.class_names)} classes",
             f"{len(training.train)} training, {len(training.validation)} validation and "
             f"{len(collection.test)} test clouds of {collection.num_points} points"
-            + " with normals"
-            * collection.has_normals,
+            + "".join(f", with {name}" for name in collection.channels.features)
+            + ", with their size" * settings.keep_scale,
             f"{settings.recipe} recipe",
             *[settings.precision] * (settings.precision != "float32"),
             *[f"{replicas} devices"] * (replicas > 1),
@@ -107,6 +109,23 @@ class _TrainingProgress(Observer):
         self.has_started = True
         self.steps_done = self.steps_before = epochs_done * self.steps_per_epoch
         self.clock_start = (time.perf_counter(), self.steps_done)
+
+    def _say_what_was_found(self) -> None:
+        collection = self.training.collection
+        names, unit = (
+            collection.class_names,
+            "clouds" if collection.task == "classification" else "points",
+        )
+        train, test = (
+            split.label_counts(len(names)) for split in (collection.train, collection.test)
+        )
+        rows = [
+            {"Class": name, f"Training {unit}": f"{ours:,}", f"Test {unit}": f"{held:,}"}
+            for name, ours, held in zip(names, train, test, strict=True)
+        ]
+        axis = f"{str(collection.up_axis).upper()} is up; --up-axis changes that."
+        for line in (*collection.notes, *tables.as_text(rows).splitlines(), axis):
+            self.say(line)
 
     def on_step(self, epoch: int, step: int, loss: float) -> None:
         self.steps_done += 1

@@ -22,6 +22,12 @@ def train_command(task: str) -> Callable[..., None]:
         batch_size: options.BatchSize = None,
         validation_fraction: options.ValidationFraction = None,
         features: options.Features = None,
+        up_axis: options.UpAxis = None,
+        keep_scale: options.KeepScale = False,
+        ignore_labels: options.IgnoreLabels = None,
+        class_weights: options.ClassWeights = None,
+        rotate: options.Rotate = None,
+        init: options.Init = None,
         assignments: options.Assignments = None,
         seed: options.Seed = None,
         precision: options.Precision = None,
@@ -40,6 +46,12 @@ def train_command(task: str) -> Callable[..., None]:
             batch_size=batch_size,
             validation_fraction=validation_fraction,
             features=features,
+            up_axis=up_axis,
+            keep_scale=keep_scale or None,
+            ignore_labels=sorted(ignore_labels) if ignore_labels else None,
+            class_weights=class_weights,
+            rotate=rotate,
+            init=init and str(init.expanduser().absolute()),
             assignments=assignments,
             seed=seed,
             precision=precision,
@@ -55,6 +67,8 @@ def train_command(task: str) -> Callable[..., None]:
             figures = progress.run_training(training, f"--out {shlex.quote(str(out))} --resume")
         if cluster.is_chief:
             results.print_figures(task, figures, training.config["published"])
-            print(f"Saved in {training.folder.path}")
+            print(
+                f"Saved in {training.folder.path}. The report is {training.folder.path / 'report.html'}."
+            )
 
     return train

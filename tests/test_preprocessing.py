@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 from numpy.testing import assert_array_equal
 
-from tfpoint.preprocessing import label_points
+from tfpoint.preprocessing import label_points, normalize
 
 SAMPLE = 16
 
@@ -14,7 +14,7 @@ def by_sample(samples, _):
 
 
 def label(clouds, lengths=None, score=by_sample):
-    return label_points(score, tf.constant(np.asarray(clouds)), lengths, SAMPLE)
+    return label_points(score, normalize(tf.constant(np.asarray(clouds)), lengths), SAMPLE)
 
 
 @pytest.mark.parametrize(("size", "samples"), [(1, 1), (5, 1), (16, 1), (40, 3), (200, 4)])
@@ -39,7 +39,7 @@ def test_order_bad_points_padding_and_the_batch_do_not_matter(backend, random, s
     order, batch = random.permutation(size), random.normal(size=(3, 300, 3))
     batch[0, :size], batch[0, size], batch[1] = lattice[order], [0, np.inf, 0], np.nan
     traced = tf.function(
-        lambda raw, lengths: label_points(by_sample, raw, lengths, SAMPLE),
+        lambda raw, lengths: label_points(by_sample, normalize(raw, lengths), SAMPLE),
         [tf.TensorSpec([None, None, 3], tf.float64), tf.TensorSpec([None], tf.int32)],
         autograph=False,
     )

@@ -2,7 +2,8 @@
 
 from importlib.metadata import version
 
-from tfpoint import data, layers, metrics, models, ops
+from tfpoint import data, io, layers, metrics, models, ops
+from tfpoint.inference import load, save
 
 __version__ = version("tfpoint")
-__all__ = ["data", "layers", "metrics", "models", "ops"]
+__all__ = ["data", "io", "layers", "load", "metrics", "models", "ops", "save"]

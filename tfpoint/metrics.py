@@ -37,12 +37,15 @@ class CloudMean(keras.metrics.Metric):
         """A `sample_weight` for each point weighs a cloud by its mean."""
         classes, figures = self.measure(tf.cast(y_true, tf.int32), tf.convert_to_tensor(y_pred))
         figures = tf.cast(figures, self.dtype)
-        weights = tf.ones_like(figures)
+        members = tf.one_hot(classes, self.num_classes, dtype=self.dtype)
+        self._add(members, figures[:, None], sample_weight)
+
+    def _add(self, members: tf.Tensor, figures: tf.Tensor, sample_weight: Any) -> None:
         if sample_weight is not None:
             given = tf.cast(sample_weight, self.dtype)
-            weights *= tf.reduce_mean(given, tf.range(1, tf.maximum(tf.rank(given), 1)))
-        members = tf.one_hot(classes, self.num_classes, dtype=self.dtype) * weights[:, None]
-        self.totals.assign_add(tf.reduce_sum(members * figures[:, None], axis=0))
+            weights = tf.reduce_mean(given, tf.range(1, tf.maximum(tf.rank(given), 1)))
+            members *= tf.reshape(weights, [-1, 1])
+        self.totals.assign_add(tf.reduce_sum(members * figures, axis=0))
         self.counts.assign_add(tf.reduce_sum(members, axis=0))
 
     def mean_over_clouds(self) -> tf.Tensor:
@@ -114,13 +117,7 @@ class InstanceMeanIoU(CloudMean):
         if y_pred.dtype.is_floating:
             scores = preprocessing.within_category(y_pred, categories, self.part_counts)
             y_pred = tf.argmax(scores, -1)
-        predicted = tf.where(y_true < 0, -1, tf.cast(y_pred, tf.int32))
-
-        def count(parts: tf.Tensor) -> tf.Tensor:
-            return tf.cast(tf.reduce_sum(tf.one_hot(parts, len(owners)), axis=1), self.dtype)
-
-        shared = count(tf.where(predicted == y_true, y_true, -1))
-        union = count(y_true) + count(predicted) - shared
+        shared, union = _overlaps(y_true, y_pred, len(owners), self.dtype)
         ious = tf.where(union > 0, shared / tf.maximum(union, 1), 1)
         own = tf.cast(tf.equal(categories[:, None], owners), self.dtype)
         return categories, tf.math.divide_no_nan(
@@ -140,3 +137,51 @@ class ClassMeanIoU(InstanceMeanIoU):
 
     def result(self) -> tf.Tensor:
         return self.mean_over_classes()
+
+
+@register
+class LabelMeanIoU(CloudMean):
+    """The mean IoU of clouds that have no category. The truth is as for `InstanceMeanIoU`.
+
+    A cloud's IoU is the mean over the labels in its truth or its prediction, since most labels may
+    be absent from most clouds. A label's is the mean over the clouds in which it is one of those.
+    """
+
+    def __init__(self, num_labels: int, name: str = "instance_miou", **kwargs: Any) -> None:
+        super().__init__(num_labels, name, **kwargs)
+        self.clouds = CloudMean(1, "clouds", self.dtype)
+
+    def measure(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        present, ious = self._ious(y_true, y_pred)
+        count = tf.reduce_sum(present, axis=1)
+        return tf.where(count > 0, 0, -1), tf.math.divide_no_nan(tf.reduce_sum(ious, axis=1), count)
+
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+        y_true, y_pred = tf.cast(y_true, tf.int32), tf.convert_to_tensor(y_pred)
+        self._add(*self._ious(y_true, y_pred), sample_weight)
+        classes, figures = self.measure(y_true, y_pred)
+        self.clouds._add(tf.one_hot(classes, 1, dtype=self.dtype), figures[:, None], sample_weight)
+
+    def mean_over_clouds(self) -> tf.Tensor:
+        return self.clouds.result()
+
+    def _ious(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        predicted = tf.argmax(y_pred, -1) if y_pred.dtype.is_floating else y_pred
+        shared, union = _overlaps(y_true, predicted, self.num_classes, self.dtype)
+        return tf.sign(union), tf.math.divide_no_nan(shared, union)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "num_labels": self.num_classes}
+
+
+def _overlaps(
+    truth: tf.Tensor, predicted: tf.Tensor, labels: int, dtype: str
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The points `[B, labels]` in the intersection and in the union."""
+    predicted = tf.where(truth < 0, -1, tf.cast(predicted, tf.int32))
+
+    def count(parts: tf.Tensor) -> tf.Tensor:
+        return tf.cast(tf.reduce_sum(tf.one_hot(parts, labels), axis=1), dtype)
+
+    shared = count(tf.where(predicted == truth, truth, -1))
+    return shared, count(truth) + count(predicted) - shared

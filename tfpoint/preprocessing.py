@@ -14,6 +14,7 @@ from tfpoint.ops import coordinates
 from tfpoint.ops.ordering import Order, hash_order
 
 MOST_SAMPLES = 4
+SPREAD_NEIGHBORS = 4
 
 
 class PointLabels(NamedTuple):
@@ -28,53 +29,80 @@ class PointLabels(NamedTuple):
     confidence: tf.Tensor
 
 
-def prepare(
-    raw: tf.Tensor, lengths: tf.Tensor | None, num_points: int
-) -> tuple[tf.Tensor, tf.Tensor]:
-    """Drops non-finite points, centres and scales in float64, and resamples.
+class Normalized(NamedTuple):
+    """Clouds in the unit sphere.
 
-    A small cloud is filled up by repetition.
-
-    Args:
-        raw: `[B, N, 3 + C]`.
-        lengths: `[B]`, the real points of each cloud.
-        num_points: S.
-
-    Returns:
-        float32 `[B, S, 3 + C]`, and the int32 rows `[B, S]` of `raw` that those came from.
+    Attributes:
+        points: float32 `[B, N, 3 + C]`, zero where they are not `real [B, N]`.
+        order: of the distinct points, by hash. Any prefix of it is a uniform sample.
+        radii: float64 `[B]`, in the raw units.
     """
-    points, _, order = _normalize(raw, lengths)
-    chosen = _first(order, num_points)
-    return ops.group(points, chosen), chosen
+
+    points: tf.Tensor
+    real: tf.Tensor
+    order: Order
+    radii: tf.Tensor
+
+
+def normalize(raw: tf.Tensor, lengths: tf.Tensor | None) -> Normalized:
+    """Drops the non-finite points of `raw [B, N, 3 + C]`, and centres and scales in float64."""
+    real = coordinates.real_points(raw, lengths)
+    xyz, _, radii = coordinates.to_unit_sphere(raw[..., :3], real)
+    points = tf.where(real[..., None], tf.concat([xyz, tf.cast(raw[..., 3:], tf.float32)], -1), 0.0)
+    return Normalized(points, real, hash_order(points, real), radii)
+
+
+def sample(clouds: Normalized, num_points: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """A model's input `[B, num_points, 3 + C]`, and the int32 rows that its points came from."""
+    chosen = _first(clouds.order, num_points)
+    return densify(ops.group(clouds.points, chosen), clouds.order.lengths), chosen
+
+
+def densify(points: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+    """Spreads out the copies that fill up `points [B, S, 3 + C]` after the first `lengths [B]`.
+
+    A model counts a repeated point once, and does badly on a cloud much sparser than it was trained
+    on. So each copy moves some way toward two of its point's nearest neighbours.
+    """
+    size, xyz = points.shape[1], points[..., :3]
+    lengths = tf.minimum(lengths, size)
+    queries = tf.where(lengths < size, size, 0)
+    near = ops.knn(xyz, xyz, k=1 + SPREAD_NEIGHBORS, lengths=lengths, query_lengths=queries)
+    # Each place draws the same numbers in every cloud.
+    random = np.random.RandomState(0)
+    weights = np.zeros((size, 1 + SPREAD_NEIGHBORS), np.float32)
+    pairs = 1 + random.rand(size, SPREAD_NEIGHBORS).argsort(axis=1)[:, :2]
+    np.put_along_axis(weights, pairs, random.dirichlet([1, 1, 1], size)[:, :2], axis=1)
+    steps = tf.reduce_sum((ops.group(xyz, near.indices) - xyz[:, :, None]) * weights[..., None], 2)
+    moved = tf.concat([xyz + steps, points[..., 3:]], axis=-1)
+    return tf.where(coordinates.first_of(lengths, size)[..., None], points, moved)
 
 
 def label_points(
     score: Callable[[tf.Tensor, tf.Tensor], tf.Tensor],
-    raw: tf.Tensor,
-    lengths: tf.Tensor | None,
+    clouds: Normalized,
     num_points: int,
     most_samples: int = MOST_SAMPLES,
 ) -> PointLabels:
     """Labels every point with a segmenter that takes `num_points` at a time.
 
-    Each cloud is cut into disjoint samples, of which the first is `prepare`'s, and a short last one
+    Each cloud is cut into disjoint samples, of which the first is `sample`'s, and a short last one
     is filled up with other points. Points beyond `most_samples` samples get the answer of the
     nearest point within them.
 
     Args:
         score: from samples `[M, S, 3 + C]` and the cloud `[M]` that each is from, to scores
             `[M, S, parts]`.
-        raw: `[B, N, 3 + C]`.
-        lengths: `[B]`, the real points of each cloud.
         num_points: S.
     """
-    points, real, order = _normalize(raw, lengths)
+    points, real, order, _ = clouds
     capacity = most_samples * num_points
     sampled = ops.group(points, _first(order, capacity))
     samples = tf.reshape(sampled, [-1, most_samples, num_points, points.shape[-1]])
     # An empty cloud is scored too, as one point, so that the model never meets an empty batch.
     needed = tf.where(tf.range(most_samples) * num_points < tf.maximum(order.lengths, 1)[:, None])
-    scores = score(tf.gather_nd(samples, needed), needed[:, 0])
+    owners = needed[:, 0]
+    scores = score(densify(tf.gather_nd(samples, needed), tf.gather(order.lengths, owners)), owners)
 
     is_sampled = order.positions < capacity
     nearest = ops.knn(
@@ -106,14 +134,6 @@ def within_category(
     """Puts the `scores [B, N, parts]` of parts outside `categories [B]` below all others."""
     own = tf.equal(categories[:, None, None], part_categories(part_counts))
     return tf.where(own, scores, scores.dtype.min)
-
-
-def _normalize(raw: tf.Tensor, lengths: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor, Order]:
-    """The points in float32, zero where they are not real; which are real; and their order."""
-    real = coordinates.real_points(raw, lengths)
-    xyz, _, _ = coordinates.to_unit_sphere(raw[..., :3], real)
-    points = tf.where(real[..., None], tf.concat([xyz, tf.cast(raw[..., 3:], tf.float32)], -1), 0.0)
-    return points, real, hash_order(points, real)
 
 
 def _first(order: Order, count: int) -> tf.Tensor:

@@ -39,7 +39,8 @@ def from_clouds(
 
     @tf.function(input_signature=[spec], autograph=False)
     def prepare(cloud: tf.Tensor) -> list[tf.Tensor]:
-        return [part[0] for part in preprocessing.prepare(cloud[None], None, num_points)]
+        normalized = preprocessing.normalize(cloud[None], None)
+        return [part[0] for part in preprocessing.sample(normalized, num_points)]
 
     with tf.device("CPU"):
         prepared = [prepare(cloud.astype(np.float64)) for cloud in clouds]

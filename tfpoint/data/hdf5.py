@@ -125,7 +125,7 @@ class Shards:
                     f"of {points} points."
                 )
         for key, array in arrays.items():
-            if not _is_written(array):
+            if not is_written(array):
                 raise InputError(f"{shard}: some of '{key}' was never written.")
         return arrays
 
@@ -183,7 +183,7 @@ def _clouds(file: h5py.File, shard: Path) -> h5py.Dataset:
     return clouds
 
 
-def _is_written(array: h5py.Dataset) -> bool:
+def is_written(array: h5py.Dataset) -> bool:
     """HDF5 reads as zeros what its writer announced and never stored."""
     if array.chunks is None:
         return array.is_virtual or array.id.get_storage_size() >= array.nbytes

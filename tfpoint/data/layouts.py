@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from tfpoint.data.splits import Collection
+from tfpoint.description import Description, Task
 from tfpoint.errors import InputError
 
-Task = Literal["classification", "segmentation"]
 PROTOCOL_POINTS = 1024
 
 
@@ -19,6 +18,12 @@ class Request:
     path: Path
     num_points: int | None
     normals: bool | None
+    features: tuple[str, ...] = ()
+    up_axis: str | None = None
+    keep_scale: bool = False
+    ignore_labels: tuple[str, ...] = ()
+    run: Description | None = None
+    trained_on: frozenset[str] = frozenset()
 
     def choose_points(self, stored: int) -> int:
         return self.num_points or min(PROTOCOL_POINTS, stored)

@@ -1,14 +1,16 @@
 """Finds the data set that a name or a path stands for."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
-from tfpoint.data import modelnet, scanobjectnn, shapenet_part
-from tfpoint.data.layouts import Layout, Request, Task
-from tfpoint.data.splits import Collection
+from tfpoint.data import items, modelnet, own, scanobjectnn, shapenet_part
+from tfpoint.data.layouts import Layout, Request
+from tfpoint.data.splits import Collection, Selection, Split
+from tfpoint.description import FEATURES, UP_AXES, Description, Task
 from tfpoint.errors import InputError
 from tfpoint.ops import arguments
 
@@ -31,15 +33,29 @@ def load(
     num_points: int | None = None,
     normals: bool | None = False,
     task: Task | None = None,
+    features: Sequence[str] = (),
+    up_axis: str | None = None,
+    keep_scale: bool = False,
+    ignore_labels: Sequence[str | int] = (),
+    run: Description | None = None,
+    trained_on: frozenset[str] = frozenset(),
 ) -> Collection:
-    """Reads a benchmark, or a data set in the layout of one.
+    """Reads a benchmark, a data set in the layout of one, or a user's own clouds.
 
     Args:
         source: `modelnet40` or `shapenetpart`, which are downloaded once; or the path of a release,
-            of a folder above it, or of one of ScanObjectNN's files.
-        num_points: a model's input. By default 1,024, or all that are stored if they are fewer.
+            of a folder above it, or of one of ScanObjectNN's files; or a folder of clouds, or an
+            HDF5 or NPZ file of them.
+        num_points: a model's input. By default the data decides.
         normals: True requires them, False leaves them out, and None takes them if they are there.
         task: `classification` or `segmentation`, to refuse data of the other kind unread.
+            A user's own clouds are for classification unless this says otherwise.
+        features: required inputs after xyz, of `normals`, `colors` and `intensity`.
+        up_axis: that of the files; by default Y for a benchmark's layout and Z for others.
+        keep_scale: add the logarithm of each cloud's radius as a channel.
+        ignore_labels: points with these labels, or clouds of these classes, are not scored.
+        run: read a test split for this trained model, with its labels and channels. Of clouds with
+            no split, that is all but those whose fingerprints are in `trained_on`.
 
     Raises:
         InputError: the data cannot be used. The message names the file and the cause.
@@ -47,20 +63,53 @@ def load(
     if num_points is not None:
         num_points = arguments.positive_int("num_points", num_points)
     arguments.one_of("task", task, (*get_args(Task), None))
+    arguments.one_of("up_axis", up_axis, (*UP_AXES, None))
+    for feature in set(features).difference(FEATURES):
+        raise InputError(f"--features takes {', '.join(FEATURES)} or none; received {feature}.")
+    normals = "normals" in features or normals
+    features = tuple(
+        name for name in FEATURES if name in features or (name == "normals" and normals)
+    )
+    ignored = tuple(map(str, ignore_labels))
+    request = Request(
+        Path(), num_points, normals, features, up_axis, keep_scale, ignored, run, trained_on
+    )
     name = os.fspath(source)
     if not name:
         raise InputError(f"The data's path is empty. {_expected()}")
     try:
         releases = _search(path := _absolute(name))
+        if not releases and items.holds_clouds(path):
+            return own.read(replace(request, path=path), task or "classification")
         if not releases and name.lower() in BENCHMARKS:
             kind, fetch = BENCHMARKS[name.lower()]
             _require_task(name, kind, task)
             releases = _search(path := fetch())
         release, layout = _only(releases, path)
         _require_task(release, layout.task, task)
-        return layout.read(Request(release, num_points, normals))
+        return _read_release(layout, replace(request, path=release))
     except OSError as error:
         raise InputError(f"{error.filename or name} cannot be read: {error.strerror}.") from None
+
+
+def _read_release(layout: Layout, request: Request) -> Collection:
+    if request.keep_scale or request.ignore_labels or set(request.features) - {"normals"}:
+        raise InputError(
+            f"{request.path} is in a benchmark's layout, which has no colours, intensity, sizes "
+            "(--keep-scale) or labels to ignore."
+        )
+    found = replace(layout.read(request), up_axis=request.up_axis)
+    if request.up_axis in (None, "y"):
+        return found
+    columns, signs = found.channels.turning(request.up_axis or "y", "y")
+
+    def turned(split: Split) -> Split:
+        points = Selection(
+            lambda rows: split.points[rows][..., columns] * signs, split.points.shape
+        )
+        return replace(split, points=points)
+
+    return replace(found, train=turned(found.train), test=turned(found.test))
 
 
 def _absolute(name: str) -> Path:
@@ -98,9 +147,9 @@ def _only(releases: dict[Path, Layout], path: Path) -> tuple[Path, Layout]:
 
 def _expected() -> str:
     return (
-        f"Expected a benchmark's name ({', '.join(BENCHMARKS)}) or an unpacked release: a folder "
+        f"Expected a benchmark's name ({', '.join(BENCHMARKS)}) or unpacked release (a folder "
         "with ply_data_train0.h5, modelnet40_train.txt, synsetoffset2category.txt or "
-        "training_objectdataset.h5."
+        "training_objectdataset.h5), a folder of [train|test/]CLASS/FILE, or an HDF5 or NPZ file."
     )
 
 

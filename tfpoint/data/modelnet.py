@@ -8,6 +8,7 @@ from tfpoint.data import hdf5, layouts, storage, tables, text
 from tfpoint.data.downloads import Archive
 from tfpoint.data.layouts import Layout, Request
 from tfpoint.data.splits import Collection, Split
+from tfpoint.description import Channels
 from tfpoint.errors import InputError
 
 CLASS_NAMES = tuple(
@@ -75,7 +76,7 @@ def _collection(
         test,
         num_points,
         benchmark="modelnet40" if official else None,
-        has_normals=channels > 3,
+        channels=Channels(("normals",) * (channels > 3)),
         departures=tuple(departures) if official else (),
     )
 

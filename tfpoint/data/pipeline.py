@@ -1,6 +1,7 @@
 """Splits as `tf.data` pipelines, read a batch of clouds at a time.
 
-A batch is `(points, labels)` or, from a split with parts, `({"points", "category"}, parts)`.
+A batch is `(points, labels)` or, from a split with parts, `({"points", "category"}, parts)`;
+without categories, `(points, parts)`.
 """
 
 from typing import Any
@@ -37,7 +38,7 @@ def training_batches(
     differ from epoch to epoch. A split smaller than a batch is one batch.
 
     Args:
-        num_points: from a split with parts, this many points are drawn anew in each epoch.
+        num_points: this many are drawn anew in each epoch. By default, as many as are stored.
         normals: channels 3 to 5 are normals, to be turned with the points.
         epochs: those to give, one after another; each depends only on `seed` and its number.
             By default there is one, which is new each time that it is read.
@@ -61,11 +62,9 @@ def training_batches(
     def make(rows: tf.Tensor, piece_seed: tf.Tensor) -> Batch:
         points, labels, parts = _read(split, rows)
         draw_seed, augment_seed = tf.unstack(tf.random.split(piece_seed))
-        if parts is not None:
-            chosen = _draw(points, num_points or split.points.shape[1], draw_seed)
-            points, parts = (tf.gather(array, chosen, batch_dims=1) for array in (points, parts))
+        points, parts = _take(points, parts, num_points or split.points.shape[1], draw_seed)
         points, parts = augment(points, augment_seed, parts, normals=normals)
-        return _batch(points, labels, parts)
+        return _batch(split, points, labels, parts)
 
     if epochs is None:
         epoch_seeds = tf.data.Dataset.random(seed, rerandomize_each_iteration=True).take(1)
@@ -82,16 +81,18 @@ def evaluation_batches(
     """Every cloud once, in order.
 
     Args:
-        num_points: a split with parts gives a fixed sample of this size from each cloud. By
-            default it gives every stored point, padding included.
+        num_points: a fixed sample of this size from each cloud: its first points or, if it has
+            parts, a uniform one. By default every stored point, padding included.
     """
 
     def make(rows: tf.Tensor) -> Batch:
         points, labels, parts = _read(split, rows)
-        if parts is not None and num_points:
-            points, chosen = preprocessing.prepare(points, None, num_points)
+        if num_points and parts is None:
+            points, _ = _take(points, None, num_points, None)
+        elif num_points:
+            points, chosen = preprocessing.sample(preprocessing.normalize(points, None), num_points)
             parts = tf.gather(parts, chosen, batch_dims=1)
-        return _batch(points, labels, parts)
+        return _batch(split, points, labels, parts)
 
     rows = tf.data.Dataset.range(len(split)).batch(arguments.positive_int("batch_size", batch_size))
     with tf.device("CPU"):
@@ -109,14 +110,20 @@ def _read(split: Split, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tenso
     return read(split.points, tf.float32), read(split.labels, tf.int32), parts
 
 
-def _draw(points: tf.Tensor, num_points: int, seed: tf.Tensor) -> tf.Tensor:
-    """Random rows `[B, num_points]` of real points. None repeats before all have been drawn."""
+def _take(
+    points: tf.Tensor, parts: tf.Tensor | None, num_points: int, seed: tf.Tensor | None
+) -> tuple[tf.Tensor, tf.Tensor | None]:
+    """Real points: at random or, without a seed, the first. A cloud with too few is filled up."""
     real = coordinates.real_points(points)
-    keys = tf.where(real, tf.random.stateless_uniform(tf.shape(real), seed), -1.0)
-    shuffled = tf.math.top_k(keys, min(num_points, points.shape[1])).indices
-    lengths = tf.reduce_sum(tf.cast(real, tf.int32), axis=1, keepdims=True)
-    return tf.gather(shuffled, tf.range(num_points) % tf.maximum(lengths, 1), batch_dims=1)
+    draws = 0.0 if seed is None else tf.random.stateless_uniform(tf.shape(real), seed)
+    ranked = tf.math.top_k(tf.where(real, draws, -1.0), min(num_points, points.shape[1])).indices
+    lengths = tf.reduce_sum(tf.cast(real, tf.int32), axis=1)
+    rows = tf.gather(ranked, tf.range(num_points) % tf.maximum(lengths, 1)[:, None], batch_dims=1)
+    points = preprocessing.densify(tf.gather(points, rows, batch_dims=1), lengths)
+    return points, None if parts is None else tf.gather(parts, rows, batch_dims=1)
 
 
-def _batch(points: tf.Tensor, labels: tf.Tensor, parts: tf.Tensor | None) -> Batch:
-    return (points, labels) if parts is None else ({"points": points, "category": labels}, parts)
+def _batch(split: Split, points: tf.Tensor, labels: tf.Tensor, parts: tf.Tensor | None) -> Batch:
+    if parts is None:
+        return points, labels
+    return {"points": points, "category": labels} if split.has_categories else points, parts

@@ -11,6 +11,7 @@ from tfpoint.data import hdf5, layouts, storage, tables, text
 from tfpoint.data.downloads import Archive
 from tfpoint.data.layouts import Layout, Request
 from tfpoint.data.splits import Collection, Split
+from tfpoint.description import Channels
 from tfpoint.errors import InputError
 
 # Each category's name, WordNet synset and number of parts.
@@ -110,7 +111,7 @@ def _collection(request: Request, train: Split, test: Split, departures: list[st
         request.choose_points(stored),
         part_counts=PART_COUNTS,
         benchmark="shapenetpart",
-        has_normals=channels > 3,
+        channels=Channels(("normals",) * (channels > 3)),
         departures=(*found, *departures),
     )
 

@@ -2,8 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -77,19 +77,35 @@ def convert(reader: Reader, origin: Path, split: str, variant: str = "all") -> S
     Args:
         origin: the release's path. With `split` and `variant` it names the cache's entry.
     """
-    stamps = [(stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, reader.files())]
-    folder = cached_folder(
-        f"{origin.name[:64]}-{_digest(origin)}-{split}-{variant}",
-        _digest((FORMAT_VERSION, reader, stamps)),
+    with cached(
+        origin,
+        f"{split}-{variant}",
+        reader.files(),
+        reader,
         lambda folder: _write(reader, origin, split, folder),
-    )
-    try:
+    ) as folder:
         parts = folder / "parts.npy"
         return Split(
             np.load(folder / "points.npy", mmap_mode="r"),
             np.load(folder / "labels.npy"),
             np.load(parts, mmap_mode="r") if parts.exists() else None,
         )
+
+
+@contextmanager
+def cached(
+    origin: Path,
+    variant: str,
+    files: Sequence[Path],
+    settings: object,
+    fill: Callable[[Path], None],
+) -> Iterator[Path]:
+    """A folder to read, which `fill` writes again if the files or the settings' `repr` change."""
+    stamps = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(Path.stat, files)]
+    name = f"{origin.name[:64]}-{_digest(origin)}-{variant}"
+    folder = cached_folder(name, _digest((FORMAT_VERSION, settings, stamps)), fill)
+    try:
+        yield folder
     except (OSError, ValueError, EOFError) as error:
         raise InputError(
             f"{folder} is damaged ({error}). Delete it, and it is made again."

@@ -64,7 +64,7 @@ class BatchNormReLU(PointLayer):
 
     def measure(self, x: fused.Rows, training: bool) -> tuple[fused.Rows, tf.Tensor, tf.Tensor]:
         """Returns the `x` to go on with, and the scale and shift that normalise it."""
-        shape = tf.shape(x.indices if isinstance(x, fused.OctantRows) else x)[:-1]
+        shape: tf.Tensor = tf.shape(x.indices if isinstance(x, fused.OctantRows) else x)[:-1]
         moments: edges.Moments | None = None
         if self.measures(training):
             x, mean, variance = fused.moments(x)

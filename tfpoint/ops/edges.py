@@ -111,7 +111,7 @@ def dense_max(
     else:
         hidden = tf.nn.relu(dense(x, matrix, axes=2) + bias)
         y = tf.reduce_max(dense(tf.cast(hidden, kernel.dtype), kernel), axis=2)
-        statistics = portable.covariance(hidden, 1) if measure else []
+        statistics = list(portable.covariance(hidden, 1)) if measure else []
     found = _mapped(statistics[0], statistics[1], tf.cast(kernel, bias.dtype)) if measure else None
     return tf.cast(y, kernel.dtype), found
 

@@ -52,6 +52,7 @@ def departures(
             ("epochs", "epochs"),
             ("num_points", "points"),
             ("batch_size", "batch size"),
+            ("class_weights", "class weights"),
         ]
         if getattr(recipe, name) != getattr(paper, name)
     ]
@@ -59,6 +60,10 @@ def departures(
         found.append("with normals" if recipe.normals else "without normals")
     if recipe.validation_fraction:
         found.append(f"{recipe.validation_fraction:.0%} of the training split held out")
+    if recipe.name == paper.name and recipe.augmentation != paper.augmentation:
+        found.append("with rotation" if recipe.augmentation.rotate else "without rotation")
+    if settings.init:
+        found.append("started from another run's weights")
     if settings.precision != "float32":
         found.append(settings.precision)
     return [

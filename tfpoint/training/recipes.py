@@ -9,6 +9,8 @@ import tensorflow as tf
 from tfpoint.data import Augmentation
 
 WARMUP_SHARE = 0.05
+# A label's weight in the loss is its count to this power.
+CLASS_WEIGHTS = {"none": 0.0, "sqrt": -0.5, "balanced": -1.0}
 
 
 class StepDecay(keras.optimizers.schedules.LearningRateSchedule):
@@ -35,6 +37,7 @@ class Recipe:
         validation_fraction: of each class in the training split, held out and scored every epoch.
         num_points: of a cloud, if the data has that many. `None` leaves it to the data.
         normals: they are an input, if the data has them.
+        class_weights: a key of `CLASS_WEIGHTS`.
     """
 
     name: str
@@ -48,6 +51,7 @@ class Recipe:
     validation_fraction: float = 0.0
     num_points: int | None = None
     normals: bool = False
+    class_weights: str = "none"
 
     def optimizer(self, steps_per_epoch: int) -> keras.optimizers.Optimizer:
         rate: keras.optimizers.schedules.LearningRateSchedule

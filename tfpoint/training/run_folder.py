@@ -11,10 +11,12 @@ from zipfile import BadZipFile
 import filelock
 import keras
 
+from tfpoint.description import Description
 from tfpoint.errors import InputError
 
 FORMAT_VERSION = 1
 CHECKPOINT = "checkpoint.npz"
+FINGERPRINTS = "trained_on.txt"
 FILES = ("config.json", "model.keras", "history.csv", "classes.csv", "report.html", "metrics.json")
 
 
@@ -32,7 +34,7 @@ class RunFolder:
 
     def refuse_if_taken(self) -> None:
         if self.holds_run():
-            remedy = "remove it" if self.is_finished() else "continue it with --resume"
+            remedy = "continue it with --resume" if (self.path / ".lock").exists() else "remove it"
             raise InputError(
                 f"{self.path} already holds a run. Choose another folder, or {remedy}."
             )
@@ -57,7 +59,7 @@ class RunFolder:
     @contextmanager
     def started(self, config: dict[str, Any]) -> Iterator[None]:
         """Writes the config. An error before the first checkpoint leaves the folder free again."""
-        self.write_json("config.json", {"format_version": FORMAT_VERSION, **config})
+        self.write_config(config)
         try:
             yield
         except Exception:
@@ -74,6 +76,16 @@ class RunFolder:
             )
         return config
 
+    def read_description(self) -> Description:
+        try:
+            return Description.from_config(self.read_config())
+        except (KeyError, TypeError, AttributeError):
+            raise self.damaged("config.json") from None
+
+    def read_fingerprints(self) -> frozenset[str]:
+        path = self.path / FINGERPRINTS
+        return frozenset(path.read_text("ascii", "replace").split() if path.exists() else ())
+
     def read_json(self, name: str) -> dict[str, Any]:
         path = self._existing(name)
         try:
@@ -87,6 +99,8 @@ class RunFolder:
             return keras.saving.load_model(path, compile=False)
         except (ValueError, KeyError, BadZipFile):
             raise self.damaged("model.keras") from None
+        except TypeError:
+            raise InputError(f"{path} has layers of its own. Import their module first.") from None
 
     def read_checkpoint(self) -> bytes | None:
         path = self.path / CHECKPOINT
@@ -94,6 +108,9 @@ class RunFolder:
 
     def damaged(self, name: str) -> InputError:
         return InputError(f"{self.path / name} is damaged, or belongs to another run.")
+
+    def write_config(self, config: dict[str, Any]) -> None:
+        self.write_json("config.json", {"format_version": FORMAT_VERSION, **config})
 
     def write_checkpoint(self, content: bytes) -> None:
         self._replace(CHECKPOINT, lambda path: path.write_bytes(content))
@@ -105,7 +122,7 @@ class RunFolder:
         self.write_text(name, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
 
     def write_text(self, name: str, text: str) -> None:
-        self._replace(name, lambda path: path.write_text(text, encoding="utf-8"))
+        self._replace(name, lambda path: path.write_text(text, "utf-8", "backslashreplace"))
 
     def _existing(self, name: str) -> Path:
         if not (self.path / name).is_file():

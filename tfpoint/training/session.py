@@ -24,10 +24,12 @@ from tfpoint.training import published, tables
 from tfpoint.training.checkpoint import Checkpoint, History
 from tfpoint.training.distribution import Cluster
 from tfpoint.training.evaluation import score_test_split
-from tfpoint.training.learner import Learner
+from tfpoint.training.findings import Findings
+from tfpoint.training.fine_tuning import copy_weights, inherited_settings
+from tfpoint.training.learner import Learner, class_weights
 from tfpoint.training.networks import build_network
 from tfpoint.training.report import render_report
-from tfpoint.training.run_folder import CHECKPOINT, RunFolder
+from tfpoint.training.run_folder import CHECKPOINT, FINGERPRINTS, RunFolder
 from tfpoint.training.settings import Settings
 from tfpoint.training.tasks import task_of
 from tfpoint.training.tensorboard import epoch_log
@@ -74,11 +76,14 @@ class Training:
         elif resume and given.keys() <= {"task"}:
             raise InputError(f"{self.folder.path} holds no run to resume.")
         else:
-            settings = Settings(**given)
+            settings = Settings(**inherited_settings(given))
 
         self.collection = settings.load_data()
-        self.task, self.settings = task_of(self.collection), settings.completed(self.collection)
-        recipe = self.settings.adjusted_recipe()
+        self.task, self.settings = (
+            task_of(self.collection.description()),
+            settings.completed(self.collection),
+        )
+        recipe = self.settings.adjusted_recipe(self.collection)
         self.train, self.validation = self.collection.train.hold_out(
             recipe.validation_fraction, settings.seed
         )
@@ -127,11 +132,7 @@ class Training:
     def _describe(self) -> dict[str, Any]:
         collection = self.collection
         return {
-            "task": self.settings.task,
-            "class_names": collection.class_names,
-            "part_counts": collection.part_counts,
-            "num_points": collection.num_points,
-            "up_axis": "y",
+            **self.task.description.to_config(),
             "settings": asdict(self.settings),
             "recipe": asdict(self.recipe),
             "data": {
@@ -174,6 +175,8 @@ class Training:
         if (folder.path / "model.keras").exists() and not (folder.path / CHECKPOINT).exists():
             raise InputError(f"{folder.path} has lost its {CHECKPOINT}, so it cannot be resumed.")
         held.enter_context(folder.started(self.config))
+        if self.collection.fingerprints:
+            folder.write_text(FINGERPRINTS, "\n".join(sorted(self.collection.fingerprints)))
         return None
 
     def _train(self, observer: Observer, held: ExitStack) -> History:
@@ -185,8 +188,11 @@ class Training:
             self.steps_per_epoch,
             strategy,
             scale_loss=settings.precision == "mixed_float16",
+            weights=class_weights(self.train, self.task.outputs, recipe),
         )
         history = self._restore(learner)
+        if settings.init and not history:
+            copy_weights(RunFolder(settings.init), learner.network, self.task.description)
         observer.on_start(len(history))
         epochs = range(len(history) + 1, recipe.epochs + 1)
         batches = iter(strategy.distribute_datasets_from_function(partial(self._batches, epochs)))
@@ -267,10 +273,13 @@ class Training:
         self.folder.write_text("history.csv", tables.as_csv(history))
 
     def _finish(self, history: History) -> bytes:
-        figures = score_test_split(self.model, self.collection)
+        findings = Findings(self.collection)
+        figures = score_test_split(self.model, self.collection, findings=findings)
         classes = [{"class": name, **row} for name, row in figures["per_class"].items()]
         self.folder.write_text("classes.csv", tables.as_csv(classes))
-        self.folder.write_text("report.html", render_report(self.config, history, figures))
+        self.folder.write_text(
+            "report.html", render_report(self.config, history, figures, findings)
+        )
         self.folder.write_json("metrics.json", {"test": figures})  # Last: it marks the end.
         return json.dumps(figures).encode()
 

@@ -1,16 +1,13 @@
 """What sets classification and segmentation apart in a training."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import keras
 import tensorflow as tf
 
-from tfpoint import metrics, models, preprocessing
-from tfpoint.data import Collection
-
-# From a model's inputs to its probabilities.
-Scorer = Callable[[Any], tf.Tensor]
+from tfpoint import answers, metrics, models, preprocessing
+from tfpoint.description import Description
 
 
 class Task:
@@ -25,7 +22,11 @@ class Task:
     titles: ClassVar[dict[str, str]]
     class_figure: ClassVar[str]
     class_title: ClassVar[str]
-    sizes: tuple[int, ...]
+    sizes: tuple[int | None, ...]
+
+    def __init__(self, description: Description) -> None:
+        self.description = description
+        self.outputs = len(description.output_names)
 
     def network(self, name: str) -> type[keras.Model]:
         raise NotImplementedError
@@ -33,8 +34,10 @@ class Task:
     def metric(self) -> metrics.CloudMean:
         raise NotImplementedError
 
-    def answer(self, score: Scorer, inputs: Any, num_points: int) -> tf.Tensor:
-        """The labels for a batch of whole stored clouds."""
+    def answer(
+        self, score: answers.Scorer, inputs: Any, up_axes: Sequence[str]
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The labels for a batch of stored clouds, and the confidence in each."""
         raise NotImplementedError
 
     def means(self, metric: metrics.CloudMean) -> dict[str, float]:
@@ -49,47 +52,53 @@ class Classification(Task):
     }
     class_figure, class_title = "accuracy", "Accuracy"
 
-    def __init__(self, num_classes: int) -> None:
-        self.sizes = (num_classes,)
+    def __init__(self, description: Description) -> None:
+        super().__init__(description)
+        self.sizes = (self.outputs,)
 
     def network(self, name: str) -> type[keras.Model]:
         return getattr(models, f"{_FAMILIES[name]}Classifier")
 
     def metric(self) -> metrics.CloudMean:
-        return metrics.OverallAccuracy(self.sizes[0])
+        return metrics.OverallAccuracy(self.outputs)
 
-    def answer(self, score: Scorer, inputs: Any, num_points: int) -> tf.Tensor:
-        return tf.argmax(score(inputs), -1)
+    def answer(
+        self, score: answers.Scorer, inputs: Any, up_axes: Sequence[str]
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        scores = answers.classify(score, self.description, inputs, up_axes).probabilities
+        return tf.argmax(scores, -1), tf.reduce_max(scores, -1)
 
 
 class Segmentation(Task):
     titles: ClassVar = {"instance_miou": "instance mIoU", "class_miou": "class mIoU"}
     class_figure, class_title = "miou", "mIoU"
 
-    def __init__(self, part_counts: Sequence[int]) -> None:
-        self.part_counts = part_counts
-        self.sizes = (sum(part_counts), len(part_counts))
+    def __init__(self, description: Description) -> None:
+        super().__init__(description)
+        self.part_counts = description.part_counts
+        self.sizes = (self.outputs, len(self.part_counts) if self.part_counts else None)
 
     def network(self, name: str) -> type[keras.Model]:
         return getattr(models, f"{_FAMILIES[name]}Segmenter")
 
     def metric(self) -> metrics.CloudMean:
+        if self.part_counts is None:
+            return metrics.LabelMeanIoU(self.outputs)
         return metrics.InstanceMeanIoU(self.part_counts)
 
-    def answer(self, score: Scorer, inputs: Any, num_points: int) -> tf.Tensor:
-        def score_samples(samples: tf.Tensor, clouds: tf.Tensor) -> tf.Tensor:
-            categories = tf.gather(inputs["category"], clouds)
-            scores = score({"points": samples, "category": categories})
-            return preprocessing.within_category(scores, categories, self.part_counts)
-
-        return preprocessing.label_points(score_samples, inputs["points"], None, num_points).labels
+    def answer(
+        self, score: answers.Scorer, inputs: Any, up_axes: Sequence[str]
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        points, categories = (
+            (inputs["points"], inputs["category"]) if self.part_counts else (inputs, None)
+        )
+        clouds = preprocessing.normalize(points, None)
+        return answers.segment(score, self.description, clouds, categories, up_axes)[:2]
 
 
 _FAMILIES = {"oecnn": "OECNN", "psnet": "PSNet", "pointnet2": "PointNet2"}
 TASKS: dict[str, type[Task]] = {"classification": Classification, "segmentation": Segmentation}
 
 
-def task_of(collection: Collection) -> Task:
-    if collection.part_counts is None:
-        return Classification(len(collection.class_names))
-    return Segmentation(collection.part_counts)
+def task_of(description: Description) -> Task:
+    return TASKS[description.task](description)

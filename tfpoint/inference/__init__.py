@@ -1,0 +1,7 @@
+"""A trained run, put to use."""
+
+from tfpoint.inference.predictor import Predictor, load
+from tfpoint.inference.results import Classification, Segmentation
+from tfpoint.inference.saving import save
+
+__all__ = ["Classification", "Predictor", "Segmentation", "load", "save"]
