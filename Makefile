@@ -2,12 +2,15 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 CXX_SOURCES = $(shell find custom_ops -name '*.h' -o -name '*.cc' -o -name '*.cu')
 
 .PHONY: demo test lint format sanitize bazel bench
 
 demo: $(VENV)/installed-test
-	$(BIN)/python training/train_cls.py --model oecnn
+	$(BIN)/python training/train_cls.py --model oecnn --out $(DEMO)
+	$(BIN)/tfpoint predict $(DEMO) examples/chair.csv --png --out $(DEMO)/predictions
+	@echo "Open $(DEMO)/report.html in a browser."
 
 test: $(VENV)/installed-test
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4

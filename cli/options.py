@@ -24,8 +24,8 @@ Model = Annotated[
 Data = Annotated[
     str | None,
     Option(
-        help="A folder of your own clouds, an HDF5 or NPZ file, a benchmark's folder, or modelnet40 "
-        "or shapenetpart to download it. Default: built-in shapes."
+        help="A folder of your own clouds, an HDF5 or NPZ file, a benchmark's folder, or "
+        "modelnet40 or shapenetpart to download it. Default: built-in shapes."
     ),
 ]
 Out = Annotated[Path | None, Option(help="The run's folder. Default: runs/MODEL-DATE-TIME.")]

@@ -18,8 +18,8 @@ def predict(
     out: Annotated[
         Path | None,
         Option(
-            help="A folder for labelled clouds, predictions.csv and pictures. Default: predictions, "
-            "if there are clouds or pictures to write."
+            help="A folder for labelled clouds, predictions.csv and pictures. Default: "
+            "predictions, if there are clouds or pictures to write."
         ),
     ] = None,
     file_format: Annotated[

@@ -67,8 +67,7 @@ def train_command(task: str) -> Callable[..., None]:
             figures = progress.run_training(training, f"--out {shlex.quote(str(out))} --resume")
         if cluster.is_chief:
             results.print_figures(task, figures, training.config["published"])
-            print(
-                f"Saved in {training.folder.path}. The report is {training.folder.path / 'report.html'}."
-            )
+            folder = training.folder.path
+            print(f"Saved in {folder}. The report is {folder / 'report.html'}")
 
     return train

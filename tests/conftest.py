@@ -3,6 +3,7 @@ import os
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Several processes share a GPU.
 
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+import tfpoint_cli
 
 from tfpoint import ops
 from tfpoint.ops.native import library
@@ -80,3 +82,17 @@ def real_data():
     if not os.environ.get("TFPOINT_TEST_DATA"):
         pytest.skip("TFPOINT_TEST_DATA does not name a folder of real data")
     return Path(os.environ["TFPOINT_TEST_DATA"])
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    """Runs `tfpoint ...` in this process, and returns its status, stdout and stderr."""
+
+    def run(*arguments):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", ["tfpoint", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit_info:
+            tfpoint_cli.main()
+        return exit_info.value.code or 0, *capsys.readouterr()
+
+    return run

@@ -77,3 +77,10 @@ def write_modelnet(folder, classes=("flat", "round"), train=(8, 4), test=(10,), 
             with h5py.File(folder / name, "w") as file:
                 file["data"], file["label"] = clouds, labels
     return folder
+
+
+def assert_one_line(result, cause):
+    status, out, message = result
+    assert status != 0
+    assert (out, message.count("\n")) == ("", 1)
+    assert cause in message

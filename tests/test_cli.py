@@ -9,8 +9,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-import tfpoint_cli
-from support import run_python, write_modelnet
+from support import assert_one_line, run_python, write_modelnet
 
 from tfpoint.ops import native
 from tfpoint.ops.native import library
@@ -31,30 +30,9 @@ def write_parts(folder, first_parts=(0, 12, 36)):
     return folder
 
 
-@pytest.fixture
-def command(monkeypatch, capsys, tmp_path):
-    """Runs `tfpoint ...` in this process, and returns its status, stdout and stderr."""
-
-    def run(*arguments):
-        monkeypatch.chdir(tmp_path)
-        monkeypatch.setattr(sys, "argv", ["tfpoint", *map(str, arguments)])
-        with pytest.raises(SystemExit) as exit_info:
-            tfpoint_cli.main()
-        return exit_info.value.code or 0, *capsys.readouterr()
-
-    return run
-
-
 @pytest.fixture(scope="module")
 def dataset(tmp_path_factory):
     return write_modelnet(tmp_path_factory.mktemp("data"), ("\x1b[2J[red]", "=1+1"))
-
-
-def assert_one_line(result, cause):
-    status, out, message = result
-    assert status != 0
-    assert (out, message.count("\n")) == ("", 1)
-    assert cause in message
 
 
 def test_script_is_quiet_and_resumes_after_ctrl_c(command, tmp_path, monkeypatch):

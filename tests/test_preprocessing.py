@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 from numpy.testing import assert_array_equal
 
-from tfpoint.preprocessing import label_points, normalize
+from tfpoint.preprocessing import label_points, normalize, sample
 
 SAMPLE = 16
 
@@ -49,3 +49,12 @@ def test_order_bad_points_padding_and_the_batch_do_not_matter(backend, random, s
     assert {*labels[0, size:], *labels[1]} == {-1}
     assert {*confidence[0, size:], *confidence[1]} == {0}
     assert labels[2].min() >= 0
+
+
+def test_a_sparse_cloud_keeps_its_points_and_is_filled_in_between(random):
+    flat = random.uniform(-1, 1, (1, 40, 3)) * [1, 0, 1]
+    cloud = normalize(tf.constant(flat), None)
+    [points], [rows] = (part.numpy() for part in sample(cloud, 400))
+    assert_array_equal(points[:40], cloud.points[0].numpy()[rows[:40]])
+    assert (len(np.unique(points, axis=0)), np.ptp(points[:, 1])) == (400, 0)
+    assert np.linalg.norm(points - points[np.arange(400) % 40], axis=1).mean() < 0.3

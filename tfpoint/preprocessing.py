@@ -14,7 +14,7 @@ from tfpoint.ops import coordinates
 from tfpoint.ops.ordering import Order, hash_order
 
 MOST_SAMPLES = 4
-SPREAD_NEIGHBORS = 4
+SPREAD_NEIGHBORS = 8
 
 
 class PointLabels(NamedTuple):

@@ -116,11 +116,13 @@ def test_parts_follow_their_points_and_padding_is_never_drawn(split, dropout):
         epochs=range(2),
     ).as_numpy_iterator()
     assert np.isfinite(inputs["points"]).all()
-    assert_array_equal(drawn, inputs["points"][..., 0] > 0)
+    whole = inputs["category"] != split.labels[0]
+    assert_array_equal(drawn[whole], inputs["points"][whole, :, 0] > 0)
+    assert drawn.min() == 0
     samples = [batch["points"][np.argsort(batch["category"])] for batch in (inputs, later)]
     assert set(samples[0][1, :, 0]) != set(samples[1][1, :, 0])
     if not dropout:
-        assert [len(np.unique(cloud, axis=0)) for cloud in samples[0][:2]] == [5, 8]
+        assert [len(np.unique(cloud, axis=0)) for cloud in samples[0][:2]] == [8, 8]
 
 
 def test_validation_is_stratified_and_apart():

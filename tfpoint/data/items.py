@@ -16,6 +16,7 @@ from tfpoint import io
 from tfpoint.data import hdf5
 from tfpoint.description import Task
 from tfpoint.errors import InputError
+from tfpoint.io.checks import MOST_POINTS
 
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SPLITS |= dict.fromkeys(("val", "valid", "validation"), "validation")
@@ -150,11 +151,11 @@ def _archive_items(path: Path, arrays: dict[str, Any], split: str | None, task: 
         len(shape) != 3
         or shape[2] not in (3, 6)
         or shape[0] > MOST_CLOUDS
-        or shape[1] > io.MOST_POINTS
+        or shape[1] > MOST_POINTS
     ):
         raise InputError(
             f"{path}: 'data' must have shape [clouds, points, 3], or 6 with normals, and at most "
-            f"{MOST_CLOUDS:,} clouds of {io.MOST_POINTS:,} points; it has {shape}."
+            f"{MOST_CLOUDS:,} clouds of {MOST_POINTS:,} points; it has {shape}."
         )
     allowed = {
         "label": [shape[:1], (shape[0], 1)],

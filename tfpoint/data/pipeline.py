@@ -115,7 +115,8 @@ def _take(
 ) -> tuple[tf.Tensor, tf.Tensor | None]:
     """Real points: at random or, without a seed, the first. A cloud with too few is filled up."""
     real = coordinates.real_points(points)
-    draws = 0.0 if seed is None else tf.random.stateless_uniform(tf.shape(real), seed)
+    takes_all = num_points >= points.shape[1]
+    draws = 0.0 if seed is None or takes_all else tf.random.stateless_uniform(tf.shape(real), seed)
     ranked = tf.math.top_k(tf.where(real, draws, -1.0), min(num_points, points.shape[1])).indices
     lengths = tf.reduce_sum(tf.cast(real, tf.int32), axis=1)
     rows = tf.gather(ranked, tf.range(num_points) % tf.maximum(lengths, 1)[:, None], batch_dims=1)

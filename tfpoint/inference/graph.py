@@ -16,7 +16,7 @@ def answer(
     lengths: tf.Tensor,
     category: tf.Tensor,
 ) -> dict[str, tf.Tensor]:
-    """Takes float64 `points [B, N, raw columns]`. Only a segmenter with categories reads `category`.
+    """Takes float64 `points [B, N, raw columns]`. Not every model reads `category`.
 
     Returns:
         `label` and `probabilities`, or `labels` and `confidence`; the `up_axis`, as a place in

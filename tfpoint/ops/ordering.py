@@ -37,18 +37,21 @@ def hash_order(rows: tf.Tensor, real: tf.Tensor, cells: tf.Tensor | None = None)
     size = tf.shape(rows)[1]
     descending, by_key = tf.math.top_k(keys, size)
     before = tf.concat([descending[:, :1] + 1, descending[:, :-1]], axis=1)
-    seen = tf.cumsum(tf.cast((descending != before) & (descending >= 0), tf.int64), axis=1)
-    lengths = seen[:, -1:]
+    is_first = tf.cast((descending != before) & (descending >= 0), tf.int64)
+    seen, by_key = tf.cumsum(is_first, axis=1), tf.cast(by_key, tf.int64)
+    lengths, places = seen[:, -1:], tf.maximum(seen - 1, 0)
+    distinct = _scatter(by_key * is_first, places)
     wanted = tf.range(size, dtype=tf.int64)[None] % tf.maximum(lengths, 1)
-    first_of_wanted = tf.minimum(
-        tf.searchsorted(seen, wanted + 1, out_type=tf.int64), tf.cast(size - 1, tf.int64)
-    )
-    ranks = tf.gather(seen, tf.searchsorted(-descending, -keys, out_type=tf.int64), batch_dims=1)
-    return Order(
-        tf.gather(by_key, first_of_wanted, batch_dims=1),
-        tf.cast(lengths[:, 0], tf.int32),
-        tf.cast(tf.maximum(ranks - 1, 0), tf.int32),
-    )
+    fields = tf.gather(distinct, wanted, batch_dims=1), lengths[:, 0], _scatter(places, by_key)
+    return Order(*(tf.cast(field, tf.int32) for field in fields))
+
+
+def _scatter(values: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
+    """Adds up `values [B, N]` at their `places` in their own rows."""
+    shape = tf.shape(values, tf.int64)
+    flat = places + shape[1] * tf.range(shape[0])[:, None]
+    sums = tf.math.unsorted_segment_sum(values, flat, tf.size(values))
+    return tf.ensure_shape(tf.reshape(sums, shape), values.shape)
 
 
 def shuffled_cells(xyz: tf.Tensor, real: tf.Tensor) -> tf.Tensor:

@@ -5,20 +5,16 @@ import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-Rows = Sequence[Mapping[str, Any]]
+from tfpoint.io.text import defused
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+Rows = Sequence[Mapping[str, Any]]
 
 
 def as_csv(rows: Rows) -> str:
-    def cell(value: Any) -> Any:
-        is_formula = isinstance(value, str) and value.startswith(_FORMULA_STARTS)
-        return f"'{value}" if is_formula else value
-
     text = io.StringIO()
     table = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
     table.writeheader()
-    table.writerows({name: cell(value) for name, value in row.items()} for row in rows)
+    table.writerows({name: defused(value) for name, value in row.items()} for row in rows)
     return text.getvalue()
 
 
