@@ -110,7 +110,7 @@ def test_paper_recipe_prints_the_published_figure_and_the_departures(command, tm
         ("train-cls --data data --batch-size 1", "at least 2 clouds"),
         ("train-cls --data data --features normals", "Normals were asked for"),
         ("train-cls --features normals", "no normals"),
-        ("train-cls --features smell", "received smell"),
+        ("train-cls --data . --features smell", "received smell"),
         ("train-cls --data parts", "segmentation"),
         ("train-seg --data data", "classification"),
         ("train-seg --data foreign", "category"),

@@ -180,8 +180,8 @@ def test_only_one_training_gets_a_folder(source, tmp_path):
 def test_a_failed_write_keeps_the_old_file(tmp_path):
     folder = RunFolder(tmp_path)
     folder.write_text("history.csv", "old")
-    with pytest.raises(UnicodeError):
-        folder.write_text("history.csv", "new\ud800")
+    with pytest.raises(TypeError):
+        folder.write_text("history.csv", None)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 

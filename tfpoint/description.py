@@ -118,7 +118,8 @@ class Description:
             return {key: tuple(v) if isinstance(v, list) else v for key, v in values.items()}
 
         values = frozen({name: config[name] for name in cls.__dataclass_fields__})
-        return cls(**values | {"channels": Channels(**frozen(config["channels"]))})
+        values["channels"] = Channels(**frozen(config["channels"]))
+        return cls(**values)
 
     @property
     def output_names(self) -> tuple[str, ...]:

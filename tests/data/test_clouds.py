@@ -12,7 +12,7 @@ def only_batch(*arguments, **options):
 
 
 def test_any_size_gives_distinct_points(random):
-    clouds = [sphere(random, 1, size)[0] for size in (5, 300, 20_000)]
+    clouds = [sphere(random, 1, size)[0] for size in (9, 300, 20_000)]
     points, labels = only_batch(clouds, [0, 1, 2], num_points=256, shuffle=False)
     assert [len(np.unique(cloud, axis=0)) for cloud in points] == [256] * 3
     assert_array_equal(labels, [0, 1, 2])

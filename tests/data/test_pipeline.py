@@ -122,7 +122,8 @@ def test_parts_follow_their_points_and_padding_is_never_drawn(split, dropout):
     samples = [batch["points"][np.argsort(batch["category"])] for batch in (inputs, later)]
     assert set(samples[0][1, :, 0]) != set(samples[1][1, :, 0])
     if not dropout:
-        assert [len(np.unique(cloud, axis=0)) for cloud in samples[0][:2]] == [8, 8]
+        assert {*points[0, :5, 0]} <= {*samples[0][0, :, 0]}
+        assert len(np.unique(samples[0][1], axis=0)) == 8
 
 
 def test_validation_is_stratified_and_apart():

@@ -68,7 +68,7 @@ def read(reader: Reader, origin: Path, split: str) -> Split:
         for key, array in arrays.items():
             array[start : start + len(block)] = getattr(block, key)
         start += len(block)
-    return Split(**arrays)
+    return Split(arrays["points"], arrays["labels"], arrays.get("parts"))
 
 
 def convert(reader: Reader, origin: Path, split: str, variant: str = "all") -> Split:

@@ -157,5 +157,6 @@ def _is_list(source: Any) -> bool:
         return len(source.shape) == 3
     if not isinstance(source, list | tuple):
         return isinstance(source, Iterator)
-    first = source[0] if source else None
-    return not (np.iterable(first) and not is_path(first) and len(first) and np.ndim(first[0]) == 0)
+    first: Any = source[0] if source else []
+    is_row = isinstance(first, list | tuple | np.ndarray) and len(first) and np.ndim(first[0]) == 0
+    return not is_row

@@ -50,8 +50,9 @@ def _scatter(values: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
     """Adds up `values [B, N]` at their `places` in their own rows."""
     shape = tf.shape(values, tf.int64)
     flat = places + shape[1] * tf.range(shape[0])[:, None]
-    sums = tf.math.unsorted_segment_sum(values, flat, tf.size(values))
-    return tf.ensure_shape(tf.reshape(sums, shape), values.shape)
+    # A GPU has this sum for float64, and not for int64.
+    sums = tf.math.unsorted_segment_sum(tf.cast(values, tf.float64), flat, tf.size(values))
+    return tf.ensure_shape(tf.reshape(tf.cast(sums, tf.int64), shape), values.shape)
 
 
 def shuffled_cells(xyz: tf.Tensor, real: tf.Tensor) -> tf.Tensor:

@@ -74,9 +74,8 @@ def _matrix(confusion: Counter[tuple[int, int]], names: Sequence[str]) -> list[d
 def _wrong_class(mistake: Mistake, names: Sequence[str]) -> dict[str, Any]:
     figure = pictures.new_figure(2.2, 2.2)
     pictures.draw_cloud(figure.subplots(), mistake.xyz)
-    verdict = (
-        f"{names[mistake.truth]}, taken for {names[mistake.predicted]} ({mistake.severity:.0%})"
-    )
+    truth, predicted = names[int(mistake.truth)], names[int(mistake.predicted)]
+    verdict = f"{truth}, taken for {predicted} ({mistake.severity:.0%})"
     return {"image": _embedded(figure), "name": mistake.name, "verdict": verdict, "legend": []}
 
 
