@@ -44,11 +44,17 @@ class Normalized(NamedTuple):
     radii: tf.Tensor
 
 
-def normalize(raw: tf.Tensor, lengths: tf.Tensor | None) -> Normalized:
-    """Drops the non-finite points of `raw [B, N, 3 + C]`, and centres and scales in float64."""
+def normalize(raw: tf.Tensor, lengths: tf.Tensor | None, normals: bool = False) -> Normalized:
+    """Drops the non-finite points of `raw [B, N, 3 + C]`, and centres and scales in float64.
+
+    With `normals`, channels 3 to 5 get unit length.
+    """
     real = coordinates.real_points(raw, lengths)
     xyz, _, radii = coordinates.to_unit_sphere(raw[..., :3], real)
-    points = tf.where(real[..., None], tf.concat([xyz, tf.cast(raw[..., 3:], tf.float32)], -1), 0.0)
+    extra = tf.cast(raw[..., 3:], tf.float32)
+    if normals:
+        extra = tf.concat([tf.math.l2_normalize(extra[..., :3], axis=-1), extra[..., 3:]], axis=-1)
+    points = tf.where(real[..., None], tf.concat([xyz, extra], axis=-1), 0.0)
     return Normalized(points, real, hash_order(points, real), radii)
 
 

@@ -111,6 +111,7 @@ def test_normals_are_required_left_out_or_taken_if_present(folder):
 def test_only_the_benchmarks_classes_make_the_benchmark(folder, tmp_path):
     assert (load(folder).benchmark, load(folder).departures) == (None, ())
     (folder / "shape_names.txt").unlink()
+    assert load(folder).class_names == ("0", "1")
     assert load(folder).benchmark is None
     copy = load(write_modelnet(tmp_path / "copy", CLASS_NAMES))
     assert copy.benchmark == "modelnet40"

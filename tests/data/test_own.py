@@ -137,7 +137,10 @@ def write_archive(path, **arrays):
 def test_archives_alone_or_in_pairs(tmp_path, random, suffix):
     def arrays(count):
         points = random.normal(size=(count, 30, 3)) + OFFSET
-        normals, labels = np.broadcast_to([0, 0, 1.0], points.shape), np.resize([12, 4], (count, 1))
+        normals, labels = (
+            np.broadcast_to([0, 0, 79.0], points.shape),
+            np.resize([12, 4], (count, 1)),
+        )
         return {
             "data": points,
             "label": labels,
@@ -145,12 +148,12 @@ def test_archives_alone_or_in_pairs(tmp_path, random, suffix):
             "pid": np.resize([7, 9], (count, 30)),
         }
 
-    write_archive(tmp_path / f"set_train{suffix}", **arrays(10))
-    alone = data.load(tmp_path / f"set_train{suffix}", normals=True)
+    write_archive(tmp_path / f"trainset{suffix}", **arrays(10))
+    alone = data.load(tmp_path / f"trainset{suffix}", normals=True)
     assert (alone.class_names, len(alone.train), len(alone.test)) == (("4", "12"), 8, 2)
-    assert_array_equal(alone.train.points[0][0, 3:], [0, 1, 0])
-    write_archive(tmp_path / f"set_test{suffix}", **arrays(4))
-    for source in tmp_path, tmp_path / f"set_train{suffix}":
+    assert_allclose(alone.train.points[0][0, 3:], [0, 1, 0], atol=1e-6)
+    write_archive(tmp_path / f"testset{suffix}", **arrays(4))
+    for source in tmp_path, tmp_path / f"trainset{suffix}":
         pair = data.load(source, task="segmentation")
         assert (pair.class_names, len(pair.train), len(pair.test)) == (("7", "9"), 10, 4)
 
@@ -178,3 +181,39 @@ def test_folders_that_cannot_train_name_the_cause(folder):
         data.load(folder, ignore_labels=["towre"])
     with pytest.raises(InputError, match="has 1: plate"):
         data.load(folder, ignore_labels=["tower"])
+
+
+def test_a_cloud_in_another_format_is_still_a_copy(folder):
+    for file in list(folder.rglob("*.csv")):
+        np.save(file.with_name(f"{file.stem}-copy"), np.float32(io.read(file).xyz - OFFSET))
+    names = [name.replace("-copy.npy", ".csv") for name in data.load(folder).test_names]
+    assert len(set(names)) * 2 == len(names)
+
+
+def test_a_meshs_side_of_the_split_does_not_depend_on_the_points(tmp_path, random):
+    for number in range(10):
+        corners = "".join("v {} {} {}\n".format(*corner) for corner in random.random((4, 3)))
+        (tmp_path / "ab"[number % 2]).mkdir(exist_ok=True)
+        (tmp_path / "ab"[number % 2] / f"{number}.obj").write_text(corners + "f 1 2 3\nf 1 2 4\n")
+    assert data.load(tmp_path).fingerprints == data.load(tmp_path, num_points=1024).fingerprints
+
+
+@pytest.mark.parametrize("splits", [[""], ["train", "test"]])
+def test_train_may_be_a_class_and_runs_are_no_data(tmp_path, splits):
+    for seed, split in enumerate(splits):
+        write_classes(tmp_path / split, ("car", "train"), count=3, seed=seed)
+    (tmp_path / "runs" / "first").mkdir(parents=True)
+    for name in ("config.json", "model.keras", "history.csv"):
+        (tmp_path / "runs" / "first" / name).touch()
+    found = data.load(tmp_path)
+    assert (found.class_names, len(found.train) + len(found.test)) == (
+        ("car", "train"),
+        6 * len(splits),
+    )
+
+
+def test_a_test_split_with_no_label_is_refused_at_once(tmp_path):
+    write_labelled(tmp_path / "train", count=2)
+    write_labelled(tmp_path / "test", (4, 4, 4), count=1)
+    with pytest.raises(InputError, match="nothing to test on"):
+        data.load(tmp_path, task="segmentation", ignore_labels=[4])

@@ -16,6 +16,7 @@ from tfpoint.training import find_recipe
 from tfpoint.training.fine_tuning import copy_weights, inherited_settings
 from tfpoint.training.learner import class_weights, mean_loss
 from tfpoint.training.run_folder import RunFolder
+from tfpoint.training.settings import Settings
 
 TINY = ["--set", "widths=[8]", "--set", "radius=0.6", "--set", "dropout=0.0", "--batch-size", 4]
 
@@ -51,6 +52,8 @@ def test_classes(command, random, tmp_path):
 
     settings = inherited_settings({"init": str(run)})
     assert (settings["model_arguments"]["widths"], settings["num_points"]) == ([8], 80)
+    stored = dataclasses.asdict(Settings(**settings))
+    assert Settings.continuing(stored, {"model_arguments": {"radius": 0.6}}) == Settings(**stored)
     assert_one_line(command("train-cls", "--init", run, "--model", "psnet"), "is oecnn, not psnet")
     trained, description = tfpoint.load(run).model, RunFolder(run).read_description()
     fresh = tfpoint.models.OECNNClassifier(2, widths=[8])

@@ -145,6 +145,14 @@ def test_missing_normals_are_named(random, tmp_path):
             tfpoint.load(tmp_path / "run").predict(source)
 
 
+def test_a_segmenter_reads_the_tables_that_it_was_trained_on(random, tmp_path):
+    points = keras.Input((None, 4))
+    model = keras.Model(points, linear(points, [[0, 0]] * 3 + [[-1, 1]]))
+    tfpoint.save(model, tmp_path / "run", features=["intensity"], num_points=8)
+    np.savetxt(tmp_path / "scan.txt", np.c_[random.random((2, 3)), [-0.5, 0.5], [3, 3]])
+    assert_array_equal(tfpoint.load(tmp_path / "run").predict(tmp_path / "scan.txt").labels, [0, 1])
+
+
 def test_a_category_limits_the_parts(random, tmp_path):
     model = tfpoint.models.OECNNSegmenter(5, 2, widths=[4])
     tfpoint.save(model, tmp_path, class_names=["Mug", "Lamp"], part_counts=[2, 3], num_points=32)

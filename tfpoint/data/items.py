@@ -28,9 +28,13 @@ MOST_CLOUDS = 2**22
 
 @dataclass(frozen=True)
 class Item:
-    """A cloud. `read` gives it, with a label for each point if the task is segmentation."""
+    """A cloud. `read` gives it, with a label for each point if the task is segmentation.
+
+    Items with one `stem` are one object, saved in several formats.
+    """
 
     name: str
+    stem: str
     class_name: str | None
     split: str | None
     read: Callable[[], io.Cloud]
@@ -71,7 +75,8 @@ def find_archives(path: Path) -> dict[Path, str | None]:
 
     def split_of(file: Path) -> str | None:
         words = re.findall("[a-z]+", file.stem.lower())
-        return next((SPLITS[word] for word in reversed(words) if word in SPLITS), None)
+        words = [re.sub("^(train|test)(set|data)$", r"\1", word) for word in reversed(words)]
+        return next((SPLITS[word] for word in words if word in SPLITS), None)
 
     if is_archive(path):
         partner = path.with_name(re.sub("(?i)train(ing)?(?!.*train)", "test", path.name))
@@ -90,24 +95,30 @@ def _holds_set(file: Path) -> bool:
         with ZipFile(file) as archive, archive.open("data.npy") as member:
             np.lib.format.read_magic(member)
             return len(np.lib.format.read_array_header_1_0(member)[0]) == 3
-    except (BadZipFile, KeyError, ValueError):
-        return any(word in file.stem.lower() for word in ("train", "test"))
+    except (KeyError, ValueError):
+        return False
+    except BadZipFile:
+        return file.stem.lower() in SPLITS
 
 
 def _folder_items(folder: Path, task: Task) -> Listing:
     listing, labelled, files = Listing(), task == "segmentation", io.find_files(folder)
-    for file in files:
-        relative = file.relative_to(folder)
-        folders = relative.parts[:-1]
-        # Both train/CLASS and CLASS/train are in use.
-        marker = next((name for name in folders[:2] if name.lower() in SPLITS), None)
-        class_name = next((name for name in folders if name != marker), None)
-        if labelled or class_name:
-            split = SPLITS[marker.lower()] if marker else None
+    relatives = [file.relative_to(folder) for file in files]
+    # Both train/CLASS and CLASS/train are in use.
+    level, markers = next(
+        ((n, found) for n in (0, 1) if (found := _split_folders(relatives, n))), (0, {})
+    )
+    for file, relative in zip(files, relatives, strict=True):
+        folders = list(relative.parts[:-1])
+        split = markers.get(folders[level]) if len(folders) > level else None
+        if split:
+            del folders[level]
+        elif "train" in markers.values():
+            continue
+        if labelled or folders:
+            name, stem = relative.as_posix(), relative.with_suffix("").as_posix()
             read = partial(io.read, file, labelled=labelled)
-            listing.items.append(
-                Item(relative.as_posix(), None if labelled else class_name, split, read)
-            )
+            listing.items.append(Item(name, stem, None if labelled else folders[0], split, read))
             listing.files += [file, *io.side_files(file)]
     if not listing.items:
         raise InputError(
@@ -115,8 +126,17 @@ def _folder_items(folder: Path, task: Task) -> Listing:
             "label for each point, use train_seg.py."
         )
     if strays := len(files) - len(listing.items):
-        listing.notes.append(f"{strays} file(s) outside the class folders were passed over.")
+        listing.notes.append(
+            f"{strays} file(s) outside the class or split folders were passed over."
+        )
     return listing
+
+
+def _split_folders(files: list[Path], level: int) -> dict[str, str]:
+    """The folders at this depth that name a split. Among classes, `train` is one that has rails."""
+    names = {file.parts[level] for file in files if len(file.parts) > level + 1}
+    found = {name: SPLITS[name.lower()] for name in names if name.lower() in SPLITS}
+    return {} if set(found.values()) == {"train"} and len(found) < len(names) else found
 
 
 def _open(path: Path, stack: ExitStack) -> dict[str, Any]:
@@ -186,9 +206,10 @@ def _archive_items(path: Path, arrays: dict[str, Any], split: str | None, task: 
             name.decode(errors="replace") if isinstance(name, bytes) else str(name)
             for name in labels
         ]
+    titles = (f"{path.name}, cloud {row}" for row in range(shape[0]))
     return [
-        Item(f"{path.name}, cloud {row}", name, split, partial(read, row))
-        for row, name in enumerate(names)
+        Item(title, title, names[row], split, partial(read, row))
+        for row, title in enumerate(titles)
     ]
 
 

@@ -69,9 +69,11 @@ def _collection(
 ) -> Collection:
     official = names == CLASS_NAMES if names else len(np.unique(train.labels)) == len(CLASS_NAMES)
     _, num_points, channels = train.points.shape
+    # Other data is often saved under these file names.
+    numbers = tuple(map(str, range(max(train.labels.max(), test.labels.max()) + 1)))
     return Collection(
         folder.name,
-        names or CLASS_NAMES,
+        names or (CLASS_NAMES if official else numbers),
         train,
         test,
         num_points,

@@ -27,7 +27,7 @@ def read(request: Request, task: Task) -> Collection:
     with items.listed(request.path, task) as listing:
         sampling = Sampling(capacity, Channels(request.features), labelled)
         samples = read_samples(request.path, listing, sampling)
-    clouds, facts = listing.items, samples.facts
+    clouds, facts = listing.items, _with_twins_alike(listing.items, samples.facts)
     train, test, how = _split(request, clouds, facts)
 
     ignored = {str(NO_PART), *request.ignore_labels}
@@ -55,8 +55,11 @@ def read(request: Request, task: Task) -> Collection:
             raise InputError(
                 f"{clouds[row].name} has the label {name}, which the training data lacks."
             )
-    if not test:
-        raise InputError(f"{request.path} leaves no cloud for the test: it has too few new ones.")
+    if all(ignored.issuperset(found[row]) for row in test):
+        raise InputError(
+            f"{request.path} leaves nothing to test on: it has too few different clouds, or none "
+            "that is new and has a label."
+        )
 
     channels = run.channels if run else _channels(request, [facts[row] for row in train])
     if channels.radii:
@@ -76,6 +79,15 @@ def read(request: Request, task: Task) -> Collection:
         fingerprints=frozenset(facts[row].fingerprint for row in train),
         notes=(*listing.notes, *_notes(facts, train, test, how)),
     )
+
+
+def _with_twins_alike(clouds: list[Item], facts: list[Facts]) -> list[Facts]:
+    """Gives `part.stl` the fingerprint of `part.obj`, though their triangles may differ."""
+    first: dict[str, str] = {}
+    return [
+        fact._replace(fingerprint=first.setdefault(item.stem, fact.fingerprint))
+        for item, fact in zip(clouds, facts, strict=True)
+    ]
 
 
 def _split(

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfpoint import preprocessing
+from tfpoint import io, preprocessing
 from tfpoint.data import storage
 from tfpoint.data.cache import require_space
 from tfpoint.data.items import Item, Listing
@@ -25,7 +25,7 @@ from tfpoint.errors import InputError, InputErrors
 # Each may hold a scan of millions of points.
 MOST_THREADS = 4
 MOST_LABELS = 1000
-FINGERPRINT_POINTS = 16
+FINGERPRINT_POINTS = 2048
 
 
 class Facts(NamedTuple):
@@ -34,7 +34,7 @@ class Facts(NamedTuple):
     Attributes:
         size: its points, or 0 for a mesh. `kept` of them are in the sample.
         labels: the names of its points' labels.
-        fingerprint: the same for the same cloud, whatever its file is called.
+        fingerprint: the same for the same cloud, whatever its file's name and format.
     """
 
     size: int
@@ -120,7 +120,7 @@ def _write(folder: Path, items: list[Item], sampling: Sampling) -> None:
 
 def _sampler(sampling: Sampling) -> Callable[[tf.Tensor], Any]:
     def take(raw: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        cloud = preprocessing.normalize(raw[None], None)
+        cloud = preprocessing.normalize(raw[None], None, "normals" in sampling.channels.features)
         rows = cloud.order.indices[0, : tf.minimum(cloud.order.lengths[0], sampling.capacity)]
         return tf.gather(cloud.points[0], rows), rows, cloud.radii[0]
 
@@ -146,13 +146,23 @@ def _read(
                 f"{item.name} has {len(values):,} different labels, over {MOST_LABELS:,}."
             )
         names, codes = list(map(str, values)), np.searchsorted(values, cloud.labels[rows])
-    content = sample[:FINGERPRINT_POINTS].tobytes() + f"{radius:.4g}".encode()
     facts = Facts(
         size=len(raw) if cloud is whole else 0,
         kept=len(sample),
         radius=float(radius),
         brightest=float(np.abs(sample[:, -1]).max()),
         labels=names,
-        fingerprint=hashlib.sha256(content).hexdigest()[:16],
+        fingerprint=_fingerprint(whole),
     )
     return facts, sample, codes
+
+
+def _fingerprint(cloud: io.Cloud) -> str:
+    """Of the size and the moments, rounded well above what saving in another format changes."""
+    xyz = cloud.surface(FINGERPRINT_POINTS).xyz
+    xyz = xyz[np.isfinite(xyz).all(axis=1)]
+    xyz -= xyz.mean(axis=0)
+    spread = np.sqrt(np.vdot(xyz, xyz) / len(xyz)) or 1.0
+    xyz /= spread
+    moments = np.round(np.array([xyz.T @ xyz, xyz.T @ xyz**2]) / len(xyz), 3) + 0.0
+    return hashlib.sha256(f"{len(xyz)} {spread:.3g} {moments.tolist()}".encode()).hexdigest()[:16]

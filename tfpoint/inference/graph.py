@@ -23,7 +23,8 @@ def answer(
         `up_axes`; each cloud's `radius`; and whether it is `usable`. If it has no finite point or
         is far from the trained sizes it is not, and its labels are -1.
     """
-    channels, clouds = description.channels, preprocessing.normalize(points, lengths)
+    channels = description.channels
+    clouds = preprocessing.normalize(points, lengths, "normals" in channels.features)
     smallest, largest = channels.accepted_radii
     usable = (clouds.order.lengths > 0) & (clouds.radii >= smallest) & (clouds.radii <= largest)
 

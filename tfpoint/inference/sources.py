@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -53,6 +54,11 @@ def _read(source: Any, name: str, description: Description) -> Source:
     if is_path(source):
         file = as_path(source)
         source, name = io.read(file), str(file)
+        lacks = any(getattr(source, feature) is None for feature in channels.features)
+        if lacks and description.task == "segmentation":
+            # A table with no header may end in labels, as those of the training did.
+            with suppress(InputError):
+                source = io.read(file, labelled=True)
     if isinstance(source, io.Cloud):
         seen = source.surface(MOST_SAMPLES * description.num_points)
         return Source(name, channels.raw_columns(seen, name), file, source, seen is not source)

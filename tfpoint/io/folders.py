@@ -18,7 +18,7 @@ _HIDDEN = (".", "~$", "__MACOSX")
 
 
 def find_files(folder: str | os.PathLike[str]) -> list[Path]:
-    """The files at any depth whose format `read` knows, sorted, less hidden ones and notes."""
+    """The files at any depth whose format `read` knows, sorted, less hidden ones, notes and runs."""
     return sorted(_walk(Path(folder), frozenset()))
 
 
@@ -29,7 +29,12 @@ def _walk(folder: Path, above: frozenset[str]) -> Iterator[Path]:
         visible = [(e.name, e.is_dir()) for e in entries if not e.name.startswith(_HIDDEN)]
     for name, is_folder in visible:
         path = folder / name
-        if is_folder:
+        if is_folder and not _is_run(path):
             yield from _walk(path, above | {real})
-        elif path.suffix.lower() in SUFFIXES and not _NOTES.fullmatch(name):
+        elif not is_folder and path.suffix.lower() in SUFFIXES and not _NOTES.fullmatch(name):
             yield path
+
+
+def _is_run(folder: Path) -> bool:
+    signs = ("model.keras", ".lock")
+    return (folder / "config.json").exists() and any((folder / name).exists() for name in signs)

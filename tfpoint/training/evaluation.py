@@ -58,6 +58,9 @@ def evaluate(
         up_axis=up_axis or (None if source else settings.up_axis),
     )
     model = folder.read_model()
+    for shape in (tensor.shape for tensor in getattr(model, "inputs", ())):
+        if len(shape) == 3 and shape[1] not in (None, description.num_points):
+            raise InputError(f"The model in {folder.path} takes exactly {shape[1]} points.")
     collection = settings.load_data(run=description, trained_on=folder.read_fingerprints())
     for name in ("class_names", "part_counts"):
         if getattr(collection, name) != getattr(description, name):

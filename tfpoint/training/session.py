@@ -286,10 +286,13 @@ class Training:
 
 def _checksum(collection: data.Collection) -> str:
     """Of the labels and a few clouds: enough to tell data sets apart, without reading them."""
-    checksum = zlib.crc32(json.dumps(collection.class_names).encode())
+    checksum = zlib.crc32(
+        json.dumps([collection.class_names, sorted(collection.fingerprints)]).encode()
+    )
     for split in collection.train, collection.test:
         rows = np.unique(np.linspace(0, len(split) - 1, 16).astype(int))
-        for array in split.labels, split.points[rows]:
+        parts = [] if split.parts is None else [split.parts[rows]]
+        for array in split.labels, split.points[rows], *parts:
             checksum = zlib.crc32(array.tobytes(), checksum)
     return f"{checksum:08x}"
 

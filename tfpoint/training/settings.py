@@ -52,6 +52,9 @@ class Settings:
     @classmethod
     def continuing(cls, stored: dict[str, Any], given: dict[str, Any]) -> "Settings":
         """A run's own settings. Its data may have moved; nothing else that is given may differ."""
+        inherited = stored["model_arguments"] if stored["init"] else {}
+        if "model_arguments" in given:
+            given = given | {"model_arguments": inherited | given["model_arguments"]}
         changes = [
             f"{_option(name)} {_show(value)} (the run has {_show(stored[name])})"
             for name, value in given.items()
