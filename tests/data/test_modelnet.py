@@ -30,7 +30,7 @@ def test_needs_no_text_files(folder):
     for path in folder.glob("*.txt"):
         path.unlink()
     collection = load(folder)
-    assert (len(collection.train), collection.class_names) == (12, CLASS_NAMES)
+    assert (len(collection.train), collection.class_names) == (12, ("0", "1"))
 
 
 def test_text_files_as_windows_saves_them(folder):

@@ -18,7 +18,7 @@ _HIDDEN = (".", "~$", "__MACOSX")
 
 
 def find_files(folder: str | os.PathLike[str]) -> list[Path]:
-    """The files at any depth whose format `read` knows, sorted, less hidden ones, notes and runs."""
+    """The files at any depth whose format `read` knows, sorted; no hidden ones, notes or runs."""
     return sorted(_walk(Path(folder), frozenset()))
 
 
