@@ -1,10 +1,13 @@
 """Starts TensorFlow without its start-up messages."""
 
+import gc
 import os
 import sys
 
 
 def import_tensorflow_quietly() -> None:
+    # Importing and tracing make millions of objects, which the collector would walk over and over.
+    gc.set_threshold(100_000)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     if os.environ["TF_CPP_MIN_LOG_LEVEL"] != "3":
         return

@@ -1,3 +1,4 @@
+import gc
 import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -21,6 +22,10 @@ ON_GPU = ["native-gpu", "portable-gpu"] if tf.config.list_physical_devices("GPU"
 
 # The tests' tolerances are for float32, of which a GPU's matrix products keep ten bits by default.
 tf.config.experimental.enable_tensor_float_32_execution(False)
+
+# Tracing makes millions of objects, and each collection would walk all of TensorFlow's too.
+gc.freeze()
+gc.set_threshold(100_000)
 
 
 @pytest.fixture(autouse=True)

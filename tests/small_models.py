@@ -4,7 +4,7 @@ from tfpoint import models
 
 SMALL = {
     "OECNN": {"widths": (8, 16), "radius": 0.5},
-    "PSNet": {"width": 8, "convs_per_stage": 2, "k": 6},
+    "PSNet": {"width": 8, "convs_per_stage": 1, "k": 6},
     "PointNet2": {"num_samples": (24, 8)},
 }
 

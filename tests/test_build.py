@@ -20,6 +20,7 @@ def sources(tmp_path, monkeypatch):
         '#include "cpu/value.h"\n'
         'extern "C" __attribute__((visibility("default"))) int answer() { return kValue; }'
     )
+    monkeypatch.setattr(tf.sysconfig, "get_link_flags", list)  # They take seconds to link.
     monkeypatch.setattr(builder, "SOURCE_DIR", folder.parent)
     monkeypatch.setenv("TFPOINT_CACHE_DIR", str(tmp_path / "cache"))
     return folder

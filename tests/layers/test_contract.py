@@ -53,13 +53,19 @@ def test_outputs_move_with_their_points(backend, random, cloud):
         assert_allclose(per_cloud, pooled, atol=1e-5)
 
 
-def test_backends_and_xla_agree(random):
+def test_backends_agree(random):
     model, xyz = all_layers(), sphere(random, 2, 60)
     expected = model(xyz)[0]
     with ops.backend("portable"):
         assert not any(name.startswith("Tfpoint") for name in op_types(model, xyz))
         assert_allclose(model(xyz)[0], expected, atol=1e-5)
-    assert_allclose(tf.function(model, jit_compile=True)(xyz)[0], expected, atol=1e-5)
+
+
+def test_the_layers_that_no_default_model_holds_compile_under_xla(random):
+    xyz = keras.Input((None, 3))
+    x = layers.PointSIFTUnit(4, 0.6)(xyz, layers.PSConv(4, 3, False, projections=2)(xyz))
+    model, points = keras.Model(xyz, x), sphere(random, 2, 30)
+    assert_allclose(tf.function(model, jit_compile=True)(points), model(points), atol=1e-4)
 
 
 def test_xla_is_for_the_portable_backend(backend):

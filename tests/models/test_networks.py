@@ -44,9 +44,9 @@ def test_sizes_are_the_papers():
     assert models.PointNet2Segmenter(50).count_params() == pointnet + pointnet_up
 
 
-def measured_classifier(family, random):
+def measured_classifier(family, random, **settings):
     """A model with useful statistics, raw points, and those points as the model sees them."""
-    model = small_model(family, "Classifier", classifier_activation=None)
+    model = small_model(family, "Classifier", classifier_activation=None, **settings)
     model(sphere(random, 16, 100) * random.uniform(0.2, 1, (16, 1, 3)), training=True)
     points = sphere(random, 2, 70) * np.float32([3, 2, 1]) + 4
     xyz = points - points.mean(1, keepdims=True, dtype=float)
@@ -75,7 +75,7 @@ def test_oecnn(backend, random):
 
 
 def test_psnet(backend, random):
-    model, points, xyz = measured_classifier("PSNet", random)
+    model, points, xyz = measured_classifier("PSNet", random, convs_per_stage=2)
     x = xyz
     for stage in (1, 2):
         if stage == 2:

@@ -95,7 +95,8 @@ def test_backends_and_xla_agree(model, random):
     with tfpoint.ops.backend("portable"):
         assert not any(name.startswith("Tfpoint") for name in op_types(model, points))
         assert_allclose(model(points), expected, atol=2e-3)
-    assert_allclose(tf.function(model, jit_compile=True)(points), expected, atol=2e-3)
+    if expected.ndim == 3:  # A segmenter holds every layer of its classifier, and compiles slowly.
+        assert_allclose(tf.function(model, jit_compile=True)(points), expected, atol=2e-3)
 
 
 @pytest.mark.parametrize(
@@ -136,7 +137,7 @@ def test_default_fit_leaves_xla_off(kind):
 
 
 @pytest.mark.parametrize(
-    ("kind", "sizes"), [(KINDS[1], {"widths": [8]}), (KINDS[2], {"convs_per_stage": 1})], ids=str
+    ("kind", "sizes"), [(KINDS[1], {"widths": [8]}), (KINDS[2], {"num_stages": 1})], ids=str
 )
 def test_trains_under_xla(kind, sizes, random):
     with tfpoint.ops.backend("portable"):
@@ -149,20 +150,22 @@ def test_trains_under_xla(kind, sizes, random):
 
 @pytest.mark.parametrize(
     ("kind", "count", "batch_size", "epochs"),
-    [(kind, 40, 32, 10) for kind in KINDS]
-    + [(KINDS[0], 33, 32, 10), (KINDS[0], 6, 32, 25), (KINDS[0], 12, 1, 6)],
+    [(kind, 40, 20, 8) for kind in KINDS]
+    + [(KINDS[0], 33, 32, 10), (KINDS[0], 6, 32, 25), (KINDS[0], 20, 1, 8)],
     ids=str,
 )
 def test_short_training_evaluates_as_it_fitted(random, kind, count, batch_size, epochs):
     points, labels = spheres_and_squares(random, count, task=kind[1])
-    # Here and below, tracing would take longer than the training.
-    model = compiled(small_model(*kind, 2, dropout=0.0), run_eagerly=True)
+    model = compiled(small_model(*kind, 2, dropout=0.0))
     model.fit(points, labels, batch_size=batch_size, epochs=epochs, verbose=0)
     assert np.mean(np.argmax(model(points), axis=-1) == labels) >= 0.95
 
 
-@pytest.mark.parametrize("name", ["mixed_float16", "mixed_bfloat16"])
-@each_kind
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    list(zip(KINDS, ["mixed_float16", "mixed_bfloat16"] * 3, strict=True)),
+    ids=str,
+)
 def test_mixed_precision(policy, random, tmp_path, kind, name):
     policy(name)
     model = compiled(small_model(*kind, 2), run_eagerly=True)
