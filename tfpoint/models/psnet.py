@@ -103,7 +103,10 @@ class PSNetSegmenter(PointModel):
         x = keras.layers.Concatenate(name="with_input")([x, inputs.cloud.features])
         for number in (1, 2):
             x = layers.DenseUnit(128, name=f"last_propagation{number}")(x)
-        x = head(x, (512, 256, 128), dropout)
+        # As in PointNet++'s segmenter, only the last unit has dropout.
+        for units in (512, 256):
+            x = layers.DenseUnit(units, name=f"head{units}")(x)
+        x = head(x, [128], dropout)
         scores = part_scores(x, inputs.cloud, num_parts, classifier_activation)
         super().__init__(inputs.tensors, scores, settings, name=name, **kwargs)
 
