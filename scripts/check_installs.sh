@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the last commit in each of the ways that tend to break, and checks the ops after each.
-# It takes about a quarter of an hour, and needs nvcc, clang++, aarch64-linux-gnu-g++ and unshare.
+# It takes up to twenty minutes, and needs nvcc, clang++, aarch64-linux-gnu-g++ and unshare.
 set -euo pipefail
 repository=$(git -C "$(dirname "$0")" rev-parse --show-toplevel)
 work="$(mktemp -d)/with spaces"
