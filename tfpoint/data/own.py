@@ -10,7 +10,7 @@ from tfpoint.data import items
 from tfpoint.data.items import Item
 from tfpoint.data.layouts import Request
 from tfpoint.data.samples import MOST_LABELS, Facts, Samples, Sampling, read_samples
-from tfpoint.data.splits import NO_PART, Collection, Selection, Split
+from tfpoint.data.splits import NO_PART, Collection, Selection, Split, held_out_count
 from tfpoint.description import Channels, Task, are_numbers
 from tfpoint.errors import InputError
 from tfpoint.preprocessing import MOST_SAMPLES
@@ -107,7 +107,7 @@ def _split(
         members[item.class_name].add(fact.fingerprint)
     chosen: set[str] = set()
     for distinct in members.values():
-        count = min(max(round(TEST_SHARE * len(distinct)), 1), len(distinct) - 1)
+        count = held_out_count(len(distinct), TEST_SHARE)
         chosen.update(sorted(distinct)[:count])
     test = [row for row in rows if facts[row].fingerprint in chosen]
     return sorted(set(rows).difference(test)), test, "drawn"

@@ -11,6 +11,11 @@ from tfpoint.description import Channels, Description, Task
 NO_PART = -1
 
 
+def held_out_count(size: int, fraction: float) -> int:
+    """That fraction of a class, but such that a class of two or more is on both sides."""
+    return min(max(round(fraction * size), 1), size - 1)
+
+
 class Selection:
     """An array whose clouds stay on disk until they are indexed. `read` takes their rows."""
 
@@ -68,7 +73,7 @@ class Split:
         random = np.random.default_rng(seed)
         for label in np.unique(self.labels) if fraction > 0 else []:
             members = np.flatnonzero(self.labels == label)
-            count = min(max(round(fraction * len(members)), 1), len(members) - 1)
+            count = held_out_count(len(members), fraction)
             held[random.choice(members, count, replace=False)] = True
         return self.subset(~held), self.subset(held)
 
