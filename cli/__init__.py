@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import typer
 
-from . import evaluate, predict, study, system, train
+from . import evaluate, export, predict, study, system, train
 from .messages import print_error
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ app.command("train-seg", help="Train a part segmenter, and score it on the test 
 )
 app.command()(evaluate.evaluate)
 app.command()(predict.predict)
+app.command()(export.export)
 app.command()(study.study)
 app.command()(system.info)
 app.command()(system.build)

@@ -39,7 +39,7 @@ def classify(
     score: Scorer, description: Description, samples: tf.Tensor, up_axes: Sequence[str]
 ) -> Classes:
     """Takes each of `up_axes` to be up in `samples [B, S, C]`, and keeps the surest answer."""
-    tries = tf.stack([score(_turned(samples, description, axis)) for axis in up_axes], axis=1)
+    tries = _by_axis(score(_each_way_up(samples, description, up_axes)), up_axes)
     best = tf.argmax(tf.reduce_max(tries, axis=-1), axis=1)
     return Classes(tf.gather(tries, best, batch_dims=1), best)
 
@@ -55,11 +55,10 @@ def segment(
     """The same for every point. `finish(samples, their clouds)` completes their channels."""
     chosen = []
 
-    def score_as(axis: str, samples: tf.Tensor, owners: tf.Tensor) -> tf.Tensor:
-        points = _turned(samples, description, axis)
+    def score_parts(points: tf.Tensor, owners: tf.Tensor) -> tf.Tensor:
         if description.part_counts is None:
             return score(points)
-        category = tf.gather(categories, owners)
+        category = tf.tile(tf.gather(categories, owners), [len(up_axes)])
         scores = score({"points": points, "category": category})
         scores = tf.nn.relu(
             preprocessing.within_category(scores + 1e-30, category, description.part_counts)
@@ -67,8 +66,8 @@ def segment(
         return scores / tf.reduce_sum(scores, axis=-1, keepdims=True)
 
     def score_samples(samples: tf.Tensor, owners: tf.Tensor) -> tf.Tensor:
-        samples = finish(samples, owners)
-        tries = tf.stack([score_as(axis, samples, owners) for axis in up_axes], axis=1)
+        points = _each_way_up(finish(samples, owners), description, up_axes)
+        tries = _by_axis(score_parts(points, owners), up_axes)
         sureness = tf.reduce_mean(tf.reduce_max(tries, axis=-1), axis=-1)
         totals = tf.math.unsorted_segment_sum(sureness, owners, tf.shape(clouds.points)[0])
         chosen.append(tf.argmax(totals, axis=1))
@@ -76,6 +75,15 @@ def segment(
 
     labels, confidence = preprocessing.label_points(score_samples, clouds, description.num_points)
     return Parts(labels, confidence, chosen[0])
+
+
+def _each_way_up(samples: tf.Tensor, description: Description, up_axes: Sequence[str]) -> tf.Tensor:
+    """One batch for all the axes, so that a graph holds the model once."""
+    return tf.concat([_turned(samples, description, axis) for axis in up_axes], axis=0)
+
+
+def _by_axis(scores: tf.Tensor, up_axes: Sequence[str]) -> tf.Tensor:
+    return tf.stack(tf.split(scores, len(up_axes)), axis=1)
 
 
 def _turned(points: tf.Tensor, description: Description, up_axis: str) -> tf.Tensor:

@@ -49,9 +49,9 @@ def normalize(raw: tf.Tensor, lengths: tf.Tensor | None, normals: bool = False) 
 
     With `normals`, channels 3 to 5 get unit length.
     """
-    real = coordinates.real_points(raw, lengths)
-    xyz, _, radii = coordinates.to_unit_sphere(raw[..., :3], real)
     extra = tf.cast(raw[..., 3:], tf.float32)
+    real = coordinates.real_points(raw[..., :3], lengths) & coordinates.real_points(extra)
+    xyz, _, radii = coordinates.to_unit_sphere(raw[..., :3], real)
     if normals:
         extra = tf.concat([tf.math.l2_normalize(extra[..., :3], axis=-1), extra[..., 3:]], axis=-1)
     points = tf.where(real[..., None], tf.concat([xyz, extra], axis=-1), 0.0)

@@ -14,7 +14,7 @@ def answer(
     up_axes: Sequence[str],
     points: tf.Tensor,
     lengths: tf.Tensor,
-    category: tf.Tensor,
+    category: tf.Tensor | None,
 ) -> dict[str, tf.Tensor]:
     """Takes float64 `points [B, N, raw columns]`. Not every model reads `category`.
 
@@ -26,7 +26,7 @@ def answer(
     channels = description.channels
     clouds = preprocessing.normalize(points, lengths, "normals" in channels.features)
     smallest, largest = channels.accepted_radii
-    usable = (clouds.order.lengths > 0) & (clouds.radii >= smallest) & (clouds.radii <= largest)
+    usable = (clouds.order.lengths > 0) & (clouds.radii >= smallest) & (clouds.radii < largest)
 
     def finish(samples: tf.Tensor, owners: tf.Tensor) -> tf.Tensor:
         if channels.radii:

@@ -1,0 +1,64 @@
+"""Turns a Keras model into a graph of constants, for an export."""
+
+from pathlib import Path
+from typing import Any
+
+import keras
+import tensorflow as tf
+from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow.python.grappler import tf_optimizer
+
+from tfpoint import answers
+from tfpoint.description import Description
+from tfpoint.errors import InputError
+
+# Clouds that the stock graph works on at once. More would fill the cache with their neighbours.
+PARALLEL_CLOUDS = 4
+# The assertions go, since the signature has seen to their conditions. Constant folding then puts
+# batch norm into the weights, and works out the shapes.
+PASSES = ("debug_stripper", "constfold", "dependency", "pruning")
+PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
+
+
+def frozen_scorer(model: keras.Model, description: Description, batched: bool) -> answers.Scorer:
+    """A scorer whose trace holds the weights as constants.
+
+    Unless `batched`, it takes the clouds one by one. Stock ops store a row for each neighbour of
+    each point, which for one cloud fit in the cache, and for a batch do not.
+    """
+    weights = [(variable, variable.numpy()) for variable in model.variables]
+
+    def score(inputs: Any) -> tf.Tensor:
+        # The ops are chosen for a CPU, whatever this machine has. `fold` unpins them.
+        with tf.device("CPU:0"), keras.StatelessScope(weights):
+            return answers.scorer_of(model, description)(inputs)
+
+    def score_each(inputs: Any) -> tf.Tensor:
+        return tf.map_fn(
+            lambda cloud: score(tf.nest.map_structure(lambda x: x[None], cloud))[0],
+            inputs,
+            fn_output_signature=tf.float32,
+            parallel_iterations=PARALLEL_CLOUDS,
+        )
+
+    return score if batched else score_each
+
+
+def fold(folder: Path) -> None:
+    """Does once, in a SavedModel's functions, all the work that depends on no request."""
+    path = folder / "saved_model.pb"
+    saved = saved_model_pb2.SavedModel.FromString(path.read_bytes())
+    [graph] = saved.meta_graphs
+    config = tf.compat.v1.ConfigProto()
+    config.graph_options.rewrite_options.optimizers.extend(PASSES)
+    config.graph_options.rewrite_options.min_graph_nodes = -1
+    library = tf_optimizer.OptimizeGraph(config, graph).library
+    folded = {function.signature.name: function for function in library.function}
+    for function in graph.graph_def.library.function:
+        if function.signature.name in folded:
+            function.CopyFrom(folded[function.signature.name])
+            for node in function.node_def:
+                node.device = ""
+                if node.op in PYTHON_OPS:
+                    raise InputError(f"The model calls Python, in {node.name}; no server can.")
+    path.write_bytes(saved.SerializeToString())
