@@ -172,7 +172,8 @@ from tensorflow.python.tools import saved_model_cli
 folder, points = sys.argv[1], np.load("points.npy")
 serve = tf.saved_model.load(folder).signatures["serving_default"]
 np.save("loaded.npy", serve(points=points, lengths=[len(points[0])])["probabilities"])
-sys.argv[1:] = f"run --dir {folder} --tag_set serve --signature_def serving_default --outdir .".split()
+sys.argv[1:] = "run --tag_set serve --signature_def serving_default --outdir .".split()
+sys.argv += ["--dir", folder]
 sys.argv += ["--inputs", "points=points.npy", "--input_exprs", f"lengths=[{len(points[0])}]"]
 try:
     saved_model_cli.main()
