@@ -22,7 +22,7 @@ lint: $(VENV)/installed-lint
 	mkdir -p build/typing
 	ln -sfn ../../cli build/typing/tfpoint_cli
 	ln -sfn ../../custom_ops build/typing/tfpoint_custom_ops
-	$(BIN)/mypy tfpoint build/typing/tfpoint_cli build/typing/tfpoint_custom_ops training benchmarks
+	$(BIN)/mypy tfpoint build/typing/tfpoint_cli build/typing/tfpoint_custom_ops training serving benchmarks
 	$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
 
 format: $(VENV)/installed-lint

@@ -28,6 +28,18 @@ cc_library(
     visibility = ["//visibility:public"],
 )
 """ % [flag[2:] for flag in wheel["flags"] if flag.startswith("-D")])
+    context.symlink(
+        wheel["root"] + "/libtensorflow_cc.so.2",
+        "tensorflow/cc/saved_model/libtensorflow_cc.so.2",
+    )
+    context.file("tensorflow/cc/saved_model/BUILD", """
+cc_library(
+    name = "loader",
+    srcs = ["libtensorflow_cc.so.2"],
+    deps = ["//tensorflow/core:framework"],
+    visibility = ["//visibility:public"],
+)
+""")
 
 def _highway(context):
     external = context.path(_find_wheel(context)["root"] + "/include/external")

@@ -25,6 +25,7 @@ app.command("train-seg", help="Train a part segmenter, and score it on the test 
 app.command()(evaluate.evaluate)
 app.command()(predict.predict)
 app.command()(export.export)
+app.command()(predict.query)
 app.command()(study.study)
 app.command()(system.info)
 app.command()(system.build)

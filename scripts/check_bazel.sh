@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Installs Bazel from conda-forge, builds both targets of BUILD, and tests the ops of the result.
+# It also builds the server's loader, without the ops and with them, and has it load exports.
 # Run it as `make bazel`, which puts an environment with tfpoint on PATH. It needs micromamba.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -29,7 +30,7 @@ options=(
 )
 if command -v nvcc > /dev/null; then options+=(--config=cuda); fi
 "$work/bazel/bin/bazel" --batch --output_base="$work/output" build "${options[@]}" \
-  //:ops //:libtfpoint_ops.so
+  //:ops //:libtfpoint_ops.so //custom_ops/testing:all
 
 # A library in the cache, under the name that fits, is loaded in place of the installed one.
 export TFPOINT_CACHE_DIR=$work/cache
@@ -37,4 +38,5 @@ name=$(python -c "from tfpoint_custom_ops import builder; print(builder.library_
 install -D "$work/link-bin/libtfpoint_ops.so" "$TFPOINT_CACHE_DIR/ops/$name"
 tfpoint info --check | tee "$work/info"
 grep -qF "$TFPOINT_CACHE_DIR/ops/$name" "$work/info"
-pytest -q -k "not portable and not xla" tests/ops tests/gpu/test_dispatch.py
+TFPOINT_LOADERS=$work/link-bin/custom_ops/testing pytest -q -k "not portable and not xla" \
+  tests/ops tests/gpu/test_dispatch.py tests/serving/test_loader.py

@@ -3,7 +3,7 @@
 from importlib.metadata import version
 
 from tfpoint import data, io, layers, metrics, models, ops
-from tfpoint.inference import export, load, save
+from tfpoint.inference import Client, export, load, save
 
 __version__ = version("tfpoint")
-__all__ = ["data", "export", "io", "layers", "load", "metrics", "models", "ops", "save"]
+__all__ = ["Client", "data", "export", "io", "layers", "load", "metrics", "models", "ops", "save"]

@@ -1,4 +1,4 @@
-"""The error that the command line shows as one line."""
+"""The errors that the command line shows as one line."""
 
 
 class InputError(ValueError):
@@ -11,3 +11,11 @@ class InputErrors(InputError):
     def __init__(self, errors: list[InputError], summary: str) -> None:
         self.lines = [*map(str, errors), summary]
         super().__init__("\n".join(self.lines))
+
+
+class ServerError(OSError):
+    """A model server gave no answer. `code` is the name of a gRPC status, over REST too."""
+
+    def __init__(self, message: str, code: str = "UNKNOWN") -> None:
+        super().__init__(message)
+        self.code = code
