@@ -8,8 +8,7 @@
 #include "cpu/kernels.h"
 #include "cpu/vector_width.h"
 
-#define HWY_DISABLED_TARGETS \
-  (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE2 | HWY_NEON_WITHOUT_AES | HWY_EMU128 | HWY_SCALAR))
+#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE2 | HWY_NEON_WITHOUT_AES))
 #define HWY_COMPILE_ALL_ATTAINABLE
 
 #define TFPOINT_DISPATCH(Job)                                              \

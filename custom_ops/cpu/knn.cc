@@ -1,4 +1,4 @@
-// The k nearest neighbours.
+// The k nearest neighbours, by brute force where a tree does not pay.
 //
 // A heap would mispredict a branch at nearly every update. Instead, the points are dealt into about
 // 2k groups; the k-th smallest of the groups' minima bounds the k-th distance from above, and the
@@ -8,6 +8,7 @@
 #include "cpu/dispatch.h"
 #include "hwy/foreach_target.h"
 
+#include "cpu/kd_tree.h"
 #include "cpu/point_table-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -17,20 +18,6 @@ namespace {
 
 // Ranking by counting is quadratic; above this many keys, sorting wins.
 constexpr int kMostRanked = 192;
-
-// ranks[i] = how many keys are below keys[i]. Both arrays must reach to a whole vector.
-HWY_INLINE void Rank(const float* keys, int count, int32_t* ranks) {
-  const Ints one = hn::Set(kInts, 1);
-  for (int i = 0; i < count; i += kLanes) {
-    const Floats these = hn::Load(kFloats, keys + i);
-    Ints rank = hn::Zero(kInts);
-    for (int j = 0; j < count; ++j) {
-      const auto below = hn::RebindMask(kInts, hn::Lt(hn::Set(kFloats, keys[j]), these));
-      rank = hn::Add(rank, hn::IfThenElseZero(below, one));
-    }
-    hn::Store(rank, kInts, ranks + i);
-  }
-}
 
 class Searcher {
  public:
@@ -125,6 +112,9 @@ class Searcher {
 }  // namespace
 
 void Compute(const Knn& job, const Threads& threads) {
+  const TreeSearch search{job.points, job.queries, TreeSearch::Order::kDistance,
+                          false,      {},          job.found};
+  if (search.Pays()) return Run(search, threads);
   ForEachQuery<Searcher>(job, job.queries, threads);
 }
 

@@ -27,7 +27,7 @@ struct PointTable {
   void Load(const Clouds& clouds, int64_t cloud) {
     const int32_t length = clouds.Length(cloud);
     for (auto* axis : {&x, &y, &z}) axis->resize(RoundUp(length, kBlock));
-    ids.resize(length);
+    ids.resize(x.size());
     int32_t count = LoadFinitePrefix(clouds.xyz + cloud * clouds.size * 3, length);
     for (int32_t i = count; i < length; ++i) {
       const Point p = clouds.At(cloud, i);
@@ -60,6 +60,16 @@ struct PointTable {
   }
 };
 
+// SquaredDistance, from offsets.
+HWY_INLINE Floats SquaredLength(Floats dx, Floats dy, Floats dz) {
+  return hn::Add(hn::Add(hn::Mul(dx, dx), hn::Mul(dy, dy)), hn::Mul(dz, dz));
+}
+
+// The offset from `at` to the nearest place in [low, high].
+HWY_INLINE Floats GapTo(Floats low, Floats high, Floats at) {
+  return hn::Sub(hn::Max(low, hn::Min(high, at)), at);
+}
+
 // Distances from one point to a table's points. Holds plain pointers, which stay in registers.
 class DistancesFrom {
  public:
@@ -71,13 +81,33 @@ class DistancesFrom {
     const Floats dx = hn::Sub(hn::Set(kFloats, from_.x), hn::Load(kFloats, x_ + position));
     const Floats dy = hn::Sub(hn::Set(kFloats, from_.y), hn::Load(kFloats, y_ + position));
     const Floats dz = hn::Sub(hn::Set(kFloats, from_.z), hn::Load(kFloats, z_ + position));
-    return hn::Add(hn::Add(hn::Mul(dx, dx), hn::Mul(dy, dy)), hn::Mul(dz, dz));
+    return SquaredLength(dx, dy, dz);
   }
 
  private:
   const Point from_;
   const float *const x_, *const y_, *const z_;
 };
+
+// ranks[i] = how many keys are below keys[i]. Both arrays must reach to a whole vector.
+HWY_INLINE void Rank(const float* keys, int count, int32_t* ranks) {
+  const Ints one = hn::Set(kInts, 1);
+  for (int i = 0; i < count; i += kLanes) {
+    const Floats these = hn::Load(kFloats, keys + i);
+    Ints rank = hn::Zero(kInts);
+    for (int j = 0; j < count; ++j) {
+      const auto below = hn::RebindMask(kInts, hn::Lt(hn::Set(kFloats, keys[j]), these));
+      rank = hn::Add(rank, hn::IfThenElseZero(below, one));
+    }
+    hn::Store(rank, kInts, ranks + i);
+  }
+}
+
+// Writes the chosen lanes, and returns how many. It may write a whole vector.
+HWY_INLINE int Append(Floats values, hn::Mask<FloatTag> chosen, float* target) {
+  hn::StoreU(hn::Compress(values, chosen), kFloats, target);
+  return hn::CountTrue(kFloats, chosen);
+}
 
 // Writes first + lane for each chosen lane, and returns how many. It may write a whole vector.
 HWY_INLINE int AppendPositions(hn::Mask<FloatTag> chosen, int32_t first, int32_t* positions) {

@@ -1,15 +1,18 @@
-// The searches within a radius: the ball, and its eight octants.
+// The searches within a radius: the ball and its octants, by brute force where a tree does not pay.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/radius_search.cc"
 #include "cpu/dispatch.h"
 #include "hwy/foreach_target.h"
 
+#include "cpu/kd_tree.h"
 #include "cpu/point_table-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tfpoint::cpu::HWY_NAMESPACE {
 
 namespace {
+
+using Order = TreeSearch::Order;
 
 struct BallSearcher {
   const BallQuery job;
@@ -90,10 +93,16 @@ struct OctantSearcher {
 }  // namespace
 
 void Compute(const BallQuery& job, const Threads& threads) {
+  const TreeSearch search{job.points, job.queries,        Order::kIndex,
+                          false,      job.squared_radius, job.found};
+  if (search.Pays()) return Run(search, threads);
   ForEachQuery<BallSearcher>(job, job.queries, threads);
 }
 
 void Compute(const OctantSearch& job, const Threads& threads) {
+  const Order order = job.nearest ? Order::kDistance : Order::kIndex;
+  const TreeSearch search{job.points, job.points, order, true, job.squared_radius, job.found};
+  if (search.Pays()) return Run(search, threads);
   ForEachQuery<OctantSearcher>(job, job.points, threads);
 }
 

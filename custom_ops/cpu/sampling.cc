@@ -1,9 +1,10 @@
-// Farthest point sampling.
+// Farthest point sampling, by brute force where a tree does not pay.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/sampling.cc"
 #include "cpu/dispatch.h"
 #include "hwy/foreach_target.h"
 
+#include "cpu/kd_tree.h"
 #include "cpu/point_table-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -77,6 +78,7 @@ class Sampler {
 }  // namespace
 
 void Compute(const FarthestPointSample& job, const Threads& threads) {
+  if (TreeSample{job}.Pays()) return Run(TreeSample{job}, threads);
   // Each step ends in a long chain of dependent instructions. Two small clouds, taken in turns,
   // fill each other's waits and still fit in the first-level cache.
   const bool in_pairs = job.points.batch >= 2 * threads.count() && job.points.size <= 1024;

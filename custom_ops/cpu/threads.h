@@ -66,8 +66,29 @@ class Threads {
     return workers;
   }
 
+  // Like ForEach, for tasks that can use threads themselves. Each gets one while there are tasks
+  // enough for all; the last few get all, in turn.
+  template <class Task>
+  void Divide(int64_t num_tasks, const Task& run) const;
+
  private:
   virtual void RunCopies(int copies, const std::function<void()>& work) const = 0;
 };
+
+// The caller's thread alone.
+class OneThread final : public Threads {
+ public:
+  int count() const override { return 1; }
+
+ private:
+  void RunCopies(int, const std::function<void()>& work) const override { work(); }
+};
+
+template <class Task>
+void Threads::Divide(int64_t num_tasks, const Task& run) const {
+  const int64_t alone = num_tasks - num_tasks % count();
+  ForEach(alone, [&](int64_t task) { run(task, OneThread()); });
+  for (int64_t task = alone; task < num_tasks; ++task) run(task, *this);
+}
 
 }  // namespace tfpoint::cpu
