@@ -30,5 +30,6 @@ def export(
     command = ["tensorflow_model_server", "--port=8500", "--rest_api_port=8501"]
     command += [f"--model_name={name}", f"--model_base_path={base}"]
     server = "a server built with tfpoint's ops" if native else "the stock server"
-    print(printable(f"Wrote {version}. Serve it with {server}:"))
+    print(printable(f"Wrote {version}."))
+    print(f"Serve it with {server}, which listens on all interfaces and has no authentication:")
     print(printable(shlex.join(command)))
