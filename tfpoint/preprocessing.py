@@ -4,6 +4,7 @@ It is all TensorFlow ops, and none of it depends on the points' order or on the 
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -70,8 +71,12 @@ def densify(points: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     A model counts a repeated point once, and does badly on a cloud much sparser than it was trained
     on. So each copy moves some way toward two of its point's nearest neighbours.
     """
+    spread = partial(_spread_copies, points, tf.minimum(lengths, points.shape[1]))
+    return tf.cond(tf.reduce_any(lengths < points.shape[1]), spread, lambda: points)
+
+
+def _spread_copies(points: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     size, xyz = points.shape[1], points[..., :3]
-    lengths = tf.minimum(lengths, size)
     queries = tf.where(lengths < size, size, 0)
     near = ops.knn(xyz, xyz, k=1 + SPREAD_NEIGHBORS, lengths=lengths, query_lengths=queries)
     # Each place draws the same numbers in every cloud.

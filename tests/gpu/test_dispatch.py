@@ -14,7 +14,7 @@ from tfpoint_custom_ops import nvcc
 
 import tfpoint
 from tfpoint import ops
-from tfpoint.ops import backends
+from tfpoint.ops import placement
 from tfpoint.ops.native import gpu, library
 
 needs_nvcc = pytest.mark.skipif(nvcc.find() is None, reason="nvcc is not installed")
@@ -23,7 +23,7 @@ needs_nvcc = pytest.mark.skipif(nvcc.find() is None, reason="nvcc is not install
 @pytest.fixture
 def pretend_gpu(monkeypatch):
     """Ops are chosen as for a GPU, and then run wherever they can."""
-    monkeypatch.setattr(backends, "on_gpu", lambda: True)
+    monkeypatch.setattr(placement, "on_gpu", lambda: True)
     gpu.kernels_launch.cache_clear()
     yield
     gpu.kernels_launch.cache_clear()
@@ -171,10 +171,10 @@ def test_a_function_traced_in_a_cpu_scope_is_not_on_the_gpu(monkeypatch):
 
     def trace(device):
         with tf.device(device):
-            return backends.on_gpu()
+            return placement.on_gpu()
 
     with tf.device("CPU:0"):
-        traced = tf.function(lambda: [backends.on_gpu(), trace("GPU:0")], autograph=False)
+        traced = tf.function(lambda: [placement.on_gpu(), trace("GPU:0")], autograph=False)
         assert [tf.get_static_value(x) for x in traced()] == [False, True]
 
 

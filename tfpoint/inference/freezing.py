@@ -50,8 +50,10 @@ def fold(folder: Path) -> None:
     saved = saved_model_pb2.SavedModel.FromString(path.read_bytes())
     [graph] = saved.meta_graphs
     config = tf.compat.v1.ConfigProto()
-    config.graph_options.rewrite_options.optimizers.extend(PASSES)
-    config.graph_options.rewrite_options.min_graph_nodes = -1
+    rewriting = config.graph_options.rewrite_options
+    rewriting.optimizers.extend(PASSES)
+    rewriting.min_graph_nodes = -1
+    rewriting.disable_tfg_optimizer = True  # It would rename the functions.
     library = tf_optimizer.OptimizeGraph(config, graph).library
     folded = {function.signature.name: function for function in library.function}
     for function in graph.graph_def.library.function:

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfpoint import ops
 from tfpoint.layers.base import PointLayer, Shape, register
-from tfpoint.ops import arguments, backends, coordinates
+from tfpoint.ops import arguments, coordinates, placement
 from tfpoint.ops.ordering import adjacent_cells, hash_order
 
 # This many radii from the origin, float32 rounds coordinates to a thousandth of the radius.
@@ -98,7 +98,7 @@ class CategoryEncoding(PointLayer):
 
 def _refuse(rows: tf.Tensor, unusable: tf.Tensor, message: str) -> tf.Tensor:
     """Raises if any cloud is `unusable [B]`. XLA cannot, so there its answer becomes NaN."""
-    if backends.in_xla():
+    if placement.in_xla():
         return tf.where(unusable[:, None, None], float("nan"), rows)
     if not tf.executing_eagerly():
         tf.Assert(~tf.reduce_any(unusable), [message])

@@ -1,5 +1,6 @@
 """The orientation-encoding convolution."""
 
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
@@ -64,9 +65,6 @@ class OEConv(NeighborhoodLayer):
     ) -> tf.Tensor:
         rows = fused.octant_rows(*project(xyz, features, xyz, self.along_kernel), indices)
         rows, scale, shift = self.along_norm.measure(rows, training)
-        across = fused.octant_dense(
-            rows, scale, shift, tf.cast(self.across_kernel, self.compute_dtype)
-        )
-        return self.across_norm(
-            across, self.pointwise(features, training=training), training=training
-        )
+        across = partial(fused.octant_dense, rows, scale, shift)
+        own = self.pointwise(features, training=training)
+        return self.across_norm.after(across, self.across_kernel, training, addend=own)

@@ -55,14 +55,18 @@ class FeaturePropagation(PointLayer):
         skip: tf.Tensor | None = None,
         training: bool = False,
     ) -> tf.Tensor:
+        channels = values.shape[-1]
+
         # The first linear map commutes with the carrying, and costs less on the few points.
-        kernel, channels = tf.cast(self.kernel, self.compute_dtype), values.shape[-1]
-        x = fused.dense(tf.cast(values, kernel.dtype), kernel[:channels])
-        x = x[:, None] if xyz is None else self.interpolation(x, xyz, queries)
-        if skip is not None:
-            skip = skip if queries is None else unpadded(skip, queries)
-            x += fused.dense(tf.cast(skip, kernel.dtype), kernel[channels:])
-        return self.units(self.norm(x, training=training), training=training)
+        def linear(kernel: tf.Tensor) -> tf.Tensor:
+            x = fused.dense(tf.cast(values, kernel.dtype), kernel[:channels])
+            x = x[:, None] if xyz is None else self.interpolation(x, xyz, queries)
+            if skip is None:
+                return x
+            own = skip if queries is None else unpadded(skip, queries)
+            return x + fused.dense(tf.cast(own, kernel.dtype), kernel[channels:])
+
+        return self.units(self.norm.after(linear, self.kernel, training), training=training)
 
     def compute_output_shape(
         self, queries_shape: Shape | None = None, skip_shape: Shape | None = None

@@ -1,11 +1,11 @@
 """The polynomial-based separable convolution."""
 
+from functools import partial
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from tfpoint import ops
 from tfpoint.layers.base import PointLayer, register
 from tfpoint.layers.neighborhood import NeighborhoodLayer, add_kernel
 from tfpoint.layers.searches import NearestNeighbors
@@ -43,17 +43,23 @@ class OffsetPowers(PointLayer):
             self.bias = add_kernel(self, "bias", self.projections, initializer="zeros")
 
     def of(self, xyz: tf.Tensor, indices: tf.Tensor, training: bool) -> edges.Powers:
+        offsets = edges.Edges(xyz, xyz, indices)
         if self.projections is None:
-            return edges.powers(ops.group(xyz, indices) - xyz[:, :, None], self.degree)
-        table = fused.dense(xyz, tf.convert_to_tensor(self.kernel))
+            return edges.powers(offsets.tensor(), self.degree)
+        kernel = tf.convert_to_tensor(self.kernel)
         if self.activation == "unit":
+            table = fused.dense(xyz, kernel)
             normalized = self.norm.of_edges(edges.Edges(table, table, indices), training)
             return edges.relu_powers(normalized, self.degree)
-        transformed = edges.Edges(table, table - self.bias, indices)
-        if self.activation == "relu":
-            return edges.relu_powers(transformed, self.degree)
+        if self.activation == "relu" and offsets.fuses():
+            table = fused.dense(xyz, kernel)
+            return edges.relu_powers(edges.Edges(table, table - self.bias, indices), self.degree)
+        # Layers that share a search have the same offsets, which a graph then gathers once.
         activation = keras.activations.get(self.activation)
-        return edges.powers(activation(transformed.tensor()), self.degree)
+        transformed = fused.dense(
+            offsets.tensor(), kernel, then=lambda y: activation(tf.nn.bias_add(y, self.bias))
+        )
+        return edges.powers(transformed, self.degree)
 
 
 @register
@@ -117,12 +123,11 @@ class PSConv(NeighborhoodLayer):
         self, xyz: tf.Tensor, features: tf.Tensor, indices: tf.Tensor, training: bool
     ) -> tf.Tensor:
         powers = self.powers.of(xyz, indices, training)
-        kernel = tf.cast(self.kernel, self.compute_dtype)
         if self.separable:
             matrix, bias = self.polynomial_norm.of_linear_map(
                 powers, self.polynomial, indices, training
             )
-            y = edges.modulated_dense(powers, matrix, bias, features, indices, kernel)
+            linear = partial(edges.modulated_dense, powers, matrix, bias, features, indices)
         else:
-            y = edges.bilinear(powers, features, indices, kernel)
-        return self.norm(y, training=training)
+            linear = partial(edges.bilinear, powers, features, indices)
+        return self.norm.after(linear, self.kernel, training)

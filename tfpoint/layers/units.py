@@ -1,13 +1,14 @@
 """The papers' building block: a linear map, batch normalisation, ReLU."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from tfpoint.layers.base import PointLayer, Shape, register
-from tfpoint.ops import arguments, edges, fused
+from tfpoint.ops import arguments, backends, edges, fused, native
 
 CLOUDS_PER_MOMENTUM = 32
 
@@ -58,6 +59,22 @@ class BatchNormReLU(PointLayer):
         x, scale, shift = self.measure(tf.cast(x, self.compute_dtype), training)
         return fused.scale_shift_relu(x, scale, shift, addend)
 
+    def after(
+        self,
+        linear: Callable[[tf.Tensor], tf.Tensor],
+        kernel: keras.Variable,
+        training: bool,
+        addend: tf.Tensor | None = None,
+    ) -> tf.Tensor:
+        """The layer's output for `linear(kernel)`, whose channels are the kernel's last axis."""
+        # The native kernel scales in the same pass as it shifts, so there folding gains nothing.
+        if self.measures(training) or backends.implementation() is native:
+            return self.call(linear(tf.cast(kernel, self.compute_dtype)), addend, training)
+        scale, shift = self.scale_and_shift()
+        y = linear(tf.cast(tf.cast(kernel, scale.dtype) * scale, self.compute_dtype))
+        y = tf.nn.relu(tf.nn.bias_add(y, tf.cast(shift, y.dtype)))
+        return y if addend is None else y + addend
+
     def measures(self, training: bool) -> bool:
         """Whether a call takes the batch's statistics."""
         return bool(training and self.trainable)
@@ -87,7 +104,7 @@ class BatchNormReLU(PointLayer):
         return matrix * scale, shift
 
     def scale_and_shift(
-        self, moments: edges.Moments | None, shape: tf.Tensor
+        self, moments: edges.Moments | None = None, shape: Any = None
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Normalises by the `moments` of rows `[*shape]`, or without any by the moving ones."""
         mean, variance = tf.identity(self.moving_mean), tf.identity(self.moving_variance)
@@ -122,13 +139,16 @@ class DenseUnit(PointLayer):
 
     def build(self, x_shape: Shape) -> None:
         self.kernel = self.add_weight(
-            shape=(x_shape[-1], self.units), initializer="glorot_uniform", name="kernel"
+            shape=(x_shape[-1], self.units),
+            initializer="glorot_uniform",
+            autocast=False,
+            name="kernel",
         )
         self.norm.build(self.compute_output_shape(x_shape))
 
     def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
-        kernel = tf.cast(self.kernel, self.compute_dtype)
-        return self.norm(fused.dense(tf.cast(x, self.compute_dtype), kernel), training=training)
+        linear = partial(fused.dense, tf.cast(x, self.compute_dtype))
+        return self.norm.after(linear, self.kernel, training)
 
     def compute_output_shape(self, x_shape: Shape) -> Shape:
         return (*x_shape[:-1], self.units)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfpoint.ops import backends
+from tfpoint.ops import placement
 
 # A tensor, a NumPy array, or nested lists.
 TensorLike = Any
@@ -165,5 +165,5 @@ def require(holds: tf.Tensor, message: str, received: tf.Tensor) -> None:
     if tf.executing_eagerly():
         if not np.all(holds):
             raise ValueError(f"{message}; received {np.asarray(received)[~np.asarray(holds)][0]}.")
-    elif backends.can_raise():
+    elif placement.on_plain_cpu():
         tf.Assert(tf.reduce_all(holds), [f"{message}; received", received], summarize=16)

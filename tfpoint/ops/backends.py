@@ -6,7 +6,7 @@ from types import ModuleType
 
 import tensorflow as tf
 
-from tfpoint.ops import native, portable
+from tfpoint.ops import native, placement, portable
 from tfpoint.ops.native import gpu, library
 
 # One choice for the whole process: tf.distribute traces its replicas in threads of their own.
@@ -31,7 +31,11 @@ def backend(name: str) -> Iterator[None]:
 def current_backend() -> str:
     """The backend that an op called here would use."""
     gpu.warn_of_unused_card()
-    if _selected == "portable" or in_xla() or (on_gpu() and not gpu.kernels_launch()):
+    if (
+        _selected == "portable"
+        or placement.in_xla()
+        or (placement.on_gpu() and not gpu.kernels_launch())
+    ):
         return "portable"
     return "native"
 
@@ -43,29 +47,4 @@ def implementation(dtype: tf.DType = tf.float32) -> ModuleType:
 
 def cpu_only_implementation(dtype: tf.DType) -> ModuleType:
     """The same, for the ops that have no CUDA kernel."""
-    return portable if on_gpu() else implementation(dtype)
-
-
-def in_xla() -> bool:
-    return not tf.executing_eagerly() and tf.__internal__.get_enclosing_xla_context() is not None
-
-
-def on_gpu() -> bool:
-    """Whether an op made here goes to a GPU. One with no device named does."""
-    if not tf.config.get_visible_devices("GPU"):
-        return False
-    device = tf.identity(0.0).device
-    if not device:  # A function's ops go where it is called.
-        with tf.init_scope():
-            device = tf.identity(0.0).device
-    return "CPU" not in device
-
-
-def for_stock_ops(indices: tf.Tensor) -> tf.Tensor:
-    """Beside a GPU, TensorFlow would take int32 indices to the host to work on them."""
-    return tf.cast(indices, tf.int64) if on_gpu() else indices
-
-
-def can_raise() -> bool:
-    """XLA drops assertions, and on a GPU each would make the host wait."""
-    return not (in_xla() or on_gpu())
+    return portable if placement.on_gpu() else implementation(dtype)

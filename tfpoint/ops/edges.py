@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeAlias
 
 import tensorflow as tf
 
-from tfpoint.ops import backends, native, portable
-from tfpoint.ops.fused import dense
+from tfpoint.ops import backends, native, placement, portable
+from tfpoint.ops.fused import dense, dense_relu
 
 Moments = tuple[tf.Tensor, tf.Tensor]
 
@@ -76,7 +76,7 @@ def modulated_dense(
     if isinstance(x, _ReluPowers):
         wide = (tf.cast(tensor, tf.float32) for tensor in (features, kernel))
         return tf.cast(native.modulated_dense(*x.edges, matrix, bias, *wide), kernel.dtype)
-    hidden = tf.cast(tf.nn.relu(dense(x, matrix, axes=2) + bias), kernel.dtype)
+    hidden = tf.cast(dense_relu(x, matrix, bias, axes=2), kernel.dtype)
     return dense(hidden * _group(tf.cast(features, kernel.dtype), indices), kernel, axes=2)
 
 
@@ -109,7 +109,7 @@ def dense_max(
         wide = tf.cast(kernel, tf.float32)
         y, _, *statistics = native.dense_max(*x.edges, matrix, bias, wide, measure=measure)
     else:
-        hidden = tf.nn.relu(dense(x, matrix, axes=2) + bias)
+        hidden = dense_relu(x, matrix, bias, axes=2)
         y = tf.reduce_max(dense(tf.cast(hidden, kernel.dtype), kernel), axis=2)
         statistics = list(portable.covariance(hidden, 1)) if measure else []
     found = _mapped(statistics[0], statistics[1], tf.cast(kernel, bias.dtype)) if measure else None
@@ -119,7 +119,7 @@ def dense_max(
 def _group(table: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
     if backends.implementation(table.dtype) is native:
         return native.group(table, indices)
-    return portable.group(table, backends.for_stock_ops(indices))
+    return portable.group(table, placement.for_stock_ops(indices))
 
 
 def _mapped(mean: tf.Tensor, covariance: tf.Tensor, matrix: tf.Tensor) -> Moments:

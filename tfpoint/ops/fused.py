@@ -1,21 +1,22 @@
 """The steps around batch normalisation, fused where the backend can. Layers are built on these."""
 
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import tensorflow as tf
 
-from tfpoint.ops import backends, native
+from tfpoint.ops import backends, native, placement, portable
 
 
 class OctantRows(NamedTuple):
-    """Stands for a tensor `[B, N, 8, C]` that the native CPU kernels never store."""
+    """Stands for a tensor `[B, N, 8, C]` that is never stored whole on a CPU at inference."""
 
     table: tf.Tensor
     centers: tf.Tensor
     indices: tf.Tensor
 
 
-Rows = TypeVar("Rows", tf.Tensor, OctantRows)
+Rows: TypeAlias = tf.Tensor | OctantRows
 
 
 def octant_rows(table: tf.Tensor, centers: tf.Tensor, indices: tf.Tensor) -> tf.Tensor | OctantRows:
@@ -23,7 +24,7 @@ def octant_rows(table: tf.Tensor, centers: tf.Tensor, indices: tf.Tensor) -> tf.
 
     The result is for `moments` and `octant_dense`.
     """
-    if backends.cpu_only_implementation(table.dtype) is native:
+    if placement.on_plain_cpu():
         return OctantRows(table, centers, indices)
     return summed_rows(table, centers, indices)
 
@@ -39,10 +40,12 @@ def moments(x: Rows) -> tuple[Rows, tf.Tensor, tf.Tensor]:
 
     Go on with the returned `x`: its gradient and the moments' are then added in place.
     """
-    if isinstance(x, OctantRows):
-        table, centers, mean, variance = native.octant_moments(*x)
-        return OctantRows(table, centers, x.indices), mean, variance
-    return backends.cpu_only_implementation(x.dtype).moments(x)
+    if not isinstance(x, OctantRows):
+        return backends.cpu_only_implementation(x.dtype).moments(x)
+    if backends.cpu_only_implementation(x.table.dtype) is not native:
+        return moments(summed_rows(*x))
+    table, centers, mean, variance = native.octant_moments(*x)
+    return OctantRows(table, centers, x.indices), mean, variance
 
 
 def scale_shift_relu(
@@ -56,20 +59,37 @@ def octant_dense(
     rows: tf.Tensor | OctantRows, scale: tf.Tensor, shift: tf.Tensor, kernel: tf.Tensor
 ) -> tf.Tensor:
     """`sum over o of relu(rows[:, :, o] * scale + shift) @ kernel[o]`, in the kernel's dtype."""
-    if isinstance(rows, OctantRows):
+    if not isinstance(rows, OctantRows):
+        hidden = tf.cast(scale_shift_relu(rows, scale, shift), kernel.dtype)
+        return dense(hidden, kernel, axes=2)
+    if backends.cpu_only_implementation(rows.table.dtype) is native:
         y = native.octant_dense(*rows, scale, shift, tf.cast(kernel, tf.float32))
         return tf.cast(y, kernel.dtype)
-    hidden = tf.cast(scale_shift_relu(rows, scale, shift), kernel.dtype)
-    return dense(hidden, kernel, axes=2)
+    # An octant at a time, the rows stay in the cache.
+    table, base, products = rows.table * scale, shift - rows.centers * scale, []
+    for indices, part in zip(tf.unstack(rows.indices, axis=2), tf.unstack(kernel), strict=True):
+        hidden = tf.nn.relu(tf.add_n([*portable.gathered_terms(table, indices), base]))
+        products.append(dense(tf.cast(hidden, kernel.dtype), part))
+    return tf.add_n(products)
 
 
-def dense(x: tf.Tensor, kernel: tf.Tensor, axes: int = 1) -> tf.Tensor:
+def dense(
+    x: tf.Tensor,
+    kernel: tf.Tensor,
+    axes: int = 1,
+    then: Callable[[tf.Tensor], tf.Tensor] | None = None,
+) -> tf.Tensor:
     """Contracts the last `axes` of `x` with the first of `kernel`, as one matrix product.
 
-    `tf.matmul` on a batch would hold a gradient of the kernel for each cloud.
+    `tf.matmul` on a batch would hold a gradient of the kernel for each cloud. `then` is applied
+    to the product while it is a matrix, where TensorFlow can fuse a bias and a ReLU into it.
     """
     depth, trailing = kernel.shape[:axes].num_elements(), kernel.shape[axes:].as_list()
     y = tf.matmul(tf.reshape(x, [-1, depth]), tf.reshape(kernel, [depth, -1]))
     shape = tf.shape(x)
     leading = [size or shape[axis] for axis, size in enumerate(x.shape[:-axes])]
-    return tf.reshape(y, leading + trailing)
+    return tf.reshape(then(y) if then else y, leading + trailing)
+
+
+def dense_relu(x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, axes: int = 1) -> tf.Tensor:
+    return dense(x, kernel, axes, lambda y: tf.nn.relu(tf.nn.bias_add(y, bias)))

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tfpoint.ops import arguments, backends, coordinates, native
+from tfpoint.ops import arguments, backends, coordinates, native, placement
 from tfpoint.ops.arguments import TensorLike
 from tfpoint.ops.neighbors import knn
 
@@ -21,9 +21,9 @@ def group(values: TensorLike, indices: TensorLike) -> tf.Tensor:
     implementation = backends.implementation(values.dtype)
     if implementation is native:
         return native.group(values, indices)
-    indices = backends.for_stock_ops(indices)
+    indices = placement.for_stock_ops(indices)
     in_range = (indices >= 0) & (indices < tf.shape(values, indices.dtype)[1])
-    if backends.can_raise() or not values.dtype.is_floating:
+    if placement.on_plain_cpu() or not values.dtype.is_floating:
         arguments.require(in_range, "indices must be from 0 to the last point's index", indices)
         return implementation.group(values, indices)
     rows = implementation.group(values, tf.where(in_range, indices, 0))
@@ -51,5 +51,5 @@ def interpolate(
     weights = tf.where(coordinates.first_of(near.counts, 3), weights, 0.0)
     weights /= tf.maximum(tf.reduce_sum(weights, -1, keepdims=True), 0.5)
     implementation = backends.implementation(values.dtype)
-    indices = near.indices if implementation is native else backends.for_stock_ops(near.indices)
+    indices = near.indices if implementation is native else placement.for_stock_ops(near.indices)
     return implementation.gather_sum(values[:, :, None], indices, tf.cast(weights, values.dtype))

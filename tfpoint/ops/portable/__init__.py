@@ -1,6 +1,6 @@
 """The ops in stock TensorFlow, for XLA and for the stock model server. Arguments come checked."""
 
-from tfpoint.ops.portable.grouping import gather_sum, group, top_k_pool
+from tfpoint.ops.portable.grouping import gather_sum, gathered_terms, group, top_k_pool
 from tfpoint.ops.portable.normalization import covariance, moments, scale_shift_relu
 from tfpoint.ops.portable.sampling import farthest_point_sample
 from tfpoint.ops.portable.searches import ball_query, knn, octant_search
@@ -10,6 +10,7 @@ __all__ = [
     "covariance",
     "farthest_point_sample",
     "gather_sum",
+    "gathered_terms",
     "group",
     "knn",
     "moments",

@@ -12,8 +12,7 @@ def gather_sum(table: tf.Tensor, indices: tf.Tensor, weights: tf.Tensor | None) 
 
     With several planes, term t reads plane t. A zero weight drops its term, even one that is NaN.
     """
-    planes = tf.unstack(table, axis=2)
-    terms = [group(planes[t % len(planes)], indices[..., t]) for t in range(indices.shape[-1])]
+    terms = gathered_terms(table, indices)
     if weights is not None:
         columns = tf.unstack(weights[..., None], axis=-2)
         terms = [
@@ -23,13 +22,20 @@ def gather_sum(table: tf.Tensor, indices: tf.Tensor, weights: tf.Tensor | None) 
     return tf.add_n(terms)
 
 
+def gathered_terms(table: tf.Tensor, indices: tf.Tensor) -> list[tf.Tensor]:
+    shape, planes = tf.shape(table), table.shape[2] or 1
+    rows = tf.reshape(table, [shape[0], shape[1] * planes, table.shape[3] or shape[3]])
+    columns = tf.unstack(indices * planes, axis=-1)
+    return [group(rows, column + t % planes) for t, column in enumerate(columns)]
+
+
 def top_k_pool(features: tf.Tensor, k: int, lengths: tf.Tensor | None) -> tf.Tensor:
     size, dtype = tf.shape(features)[1], features.dtype
     counts = tf.fill(tf.shape(features)[:1], size) if lengths is None else lengths
     counts = tf.cast(tf.minimum(counts, size), tf.int64)[:, None, None]
     channels = tf.transpose(features, [0, 2, 1])
-    infinity = tf.constant(float("inf"), dtype)
-    keys = tf.where(tf.math.is_nan(channels), infinity, tf.stop_gradient(channels))
+    infinity, keys = tf.constant(float("inf"), dtype), tf.stop_gradient(channels)
+    keys = tf.where(keys <= infinity, keys, infinity)  # NaN counts as largest.
     if lengths is not None:
         keys = tf.where(tf.range(size, dtype=tf.int64) < counts, keys, -infinity)
     ranking = tf.cast(tf.math.top_k(keys, tf.minimum(k, size)).indices, tf.int64)
