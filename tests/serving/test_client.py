@@ -131,6 +131,17 @@ def test_requests_that_the_server_pads(start, all_models, served, protocol, rand
         assert_same(result, found[1])
 
 
+def test_a_strangers_wrong_columns_fail_the_batch(start, all_models, protocol, random):
+    address = getattr(start(all_models, IN_PAIRS), protocol)
+    client, stranger = Client(address, "chairs"), transport_for(address, None)
+    model = together(client.current, client.current)[0]
+    inputs = {"points": random.random((1, 9, 4)), "lengths": np.int32([9])}
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(stranger.predict, Target("chairs"), "serving_default", inputs, 60)
+        with pytest.raises(ServerError, match="failed a request for the model 'chairs' version 1"):
+            model.predict(shape("tower", random))
+
+
 def test_a_server_with_a_small_batch_limit(start, all_models, served, protocol, random):
     address = getattr(start(all_models, "max_batch_size { value: 3 }"), protocol)
     sources = clouds(random, *range(30, 41))

@@ -158,7 +158,7 @@ class Grpc:
         try:
             return method(request, timeout=timeout)
         except grpc.RpcError as error:
-            cause = (error.details() or "no reason given").rpartition("last error: ")[2]
+            cause = re.sub(r".*last error: \w+: (ipv.:\S+: )?", "", error.details() or "no reason")
             raise ServerError(cause, error.code().name) from None
 
 
@@ -200,18 +200,22 @@ class Rest:
 
     def _call(self, path: str, body: bytes | None, read: Callable, timeout: float) -> Any:
         import requests
+        from urllib3 import Timeout
 
+        # A plain number would give connecting and waiting that long each.
         try:
             response = self._session.request(
                 "GET" if body is None else "POST",
                 self._url + path,
                 data=body,
                 headers={"Content-Type": "application/json"},
-                timeout=timeout,
+                timeout=Timeout(total=timeout),  # type: ignore[arg-type]
                 allow_redirects=False,
                 verify=self._verify,
                 cert=self._identity,
             )
+        except requests.Timeout:
+            raise ServerError("timed out", "DEADLINE_EXCEEDED") from None
         except requests.RequestException as error:
             raise _failure(error) from None
         try:
