@@ -110,7 +110,8 @@ class Splitter {
     float *lower = scratch_.data(), *higher = lower + count + kLeafSize;
     int64_t dropped = 0;
     while (count > kMostRanked) {
-      const float a = values[Draw(count)], b = values[Draw(count)], c = values[Draw(count)];
+      const auto draw = [&] { return values[dice_.Below(count)]; };
+      const float a = draw(), b = draw(), c = draw();
       const float value = std::max(std::min(a, b), std::min(std::max(a, b), c));
       const Floats pivot = hn::Set(kFloats, value);
       int64_t below = 0, above = 0;
@@ -131,11 +132,6 @@ class Splitter {
     }
     const Pivot pivot = SelectAmongFew(values, count, rank - dropped);
     return {pivot.value, dropped + pivot.below, dropped + pivot.at_most};
-  }
-
-  int64_t Draw(int64_t count) {
-    seed_ = seed_ * 1664525 + 1013904223;
-    return seed_ * count >> 32;
   }
 
   // Moves the `left` points with the lowest keys to the front. Both sides stay in index order.
@@ -174,7 +170,7 @@ class Splitter {
 
   KdTree& tree_;
   Buffer<float> scratch_;
-  uint32_t seed_ = 0;
+  Dice dice_;
 };
 
 void LoadPoints(const BuildTree& job) {

@@ -33,6 +33,15 @@ struct KdTree {
   int64_t leaves = 0, first_leaf = 1;
 };
 
+// Draws pivots, so that no order of the points slows a selection. No result depends on the draws.
+class Dice {
+ public:
+  int64_t Below(int64_t limit) { return (state_ = state_ * 1664525 + 1013904223) * limit >> 32; }
+
+ private:
+  uint32_t state_ = 0;
+};
+
 // The rows from `begin` to `end` of a cloud, as far as it reaches, as a batch of one.
 inline Clouds Excerpt(const Clouds& clouds, int64_t cloud, int32_t begin, int32_t end) {
   const int32_t size = std::max(0, std::min(end, clouds.Length(cloud)) - begin);

@@ -66,15 +66,17 @@ HWY_INLINE Floats SquaredLength(Floats dx, Floats dy, Floats dz) {
 }
 
 // The offset from `at` to the nearest place in [low, high].
-HWY_INLINE Floats GapTo(Floats low, Floats high, Floats at) {
+HWY_INLINE Floats OffsetTo(Floats low, Floats high, Floats at) {
   return hn::Sub(hn::Max(low, hn::Min(high, at)), at);
 }
 
 // Distances from one point to a table's points. Holds plain pointers, which stay in registers.
 class DistancesFrom {
  public:
+  DistancesFrom(Point from, const float* x, const float* y, const float* z)
+      : from_(from), x_(x), y_(y), z_(z) {}
   DistancesFrom(Point from, const PointTable& table)
-      : from_(from), x_(table.x.data()), y_(table.y.data()), z_(table.z.data()) {}
+      : DistancesFrom(from, table.x.data(), table.y.data(), table.z.data()) {}
 
   // SquaredDistance, to a vector of points.
   HWY_INLINE Floats To(int64_t position) const {
@@ -104,17 +106,16 @@ HWY_INLINE void Rank(const float* keys, int count, int32_t* ranks) {
 }
 
 // Writes the chosen lanes, and returns how many. It may write a whole vector.
-HWY_INLINE int Append(Floats values, hn::Mask<FloatTag> chosen, float* target) {
-  hn::StoreU(hn::Compress(values, chosen), kFloats, target);
-  return hn::CountTrue(kFloats, chosen);
+template <class V, class D = hn::DFromV<V>>
+HWY_INLINE int Append(V values, hn::Mask<D> chosen, hn::TFromD<D>* target) {
+  hn::StoreU(hn::Compress(values, chosen), D(), target);
+  return hn::CountTrue(D(), chosen);
 }
 
-// Writes first + lane for each chosen lane, and returns how many. It may write a whole vector.
+// The same for first + lane.
 HWY_INLINE int AppendPositions(hn::Mask<FloatTag> chosen, int32_t first, int32_t* positions) {
-  const auto mask = hn::RebindMask(kInts, chosen);
   const Ints all = hn::Add(hn::Iota(kInts, 0), hn::Set(kInts, first));
-  hn::StoreU(hn::Compress(all, mask), kInts, positions);
-  return hn::CountTrue(kInts, mask);
+  return Append(all, hn::RebindMask(kInts, chosen), positions);
 }
 
 // Calls visit(position) for the points with d² < r², in index order, until done() says so.

@@ -8,137 +8,280 @@
 #include "cpu/dispatch.h"
 #include "hwy/foreach_target.h"
 
+#include <utility>
+
 #include "cpu/kd_tree.h"
 #include "cpu/point_table-inl.h"
+#include "hwy/cache_control.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tfpoint::cpu::HWY_NAMESPACE {
 
 namespace {
 
-constexpr int kFan = KdTree::kLeafSize;
+constexpr int kFan = KdTree::kLeafSize, kFanBits = 4;
+constexpr int kMostCandidates = 64;  // One bit each in a word.
 
 // Gaps are held as their bits, which order as they do.
 constexpr int32_t kTaken = -1, kInfinite = 0x7F800000;
 
-// The gaps of some points: a leaf's own, or the farthest of each of a node's children.
-struct Gaps {
-  int32_t gap[kFan], id[kFan];
+// A point's claim to be the next: the wider gap wins, and then the lower index.
+struct Claim {
+  int32_t gap, id;
+};
 
-  // Copies the widest gap to a place in `parent`. The lowest index wins a tie.
-  HWY_INLINE void Report(Gaps& parent, int place) const {
-    Ints widest = hn::Load(kInts, gap);
-    for (int i = kLanes; i < kFan; i += kLanes) widest = hn::Max(widest, hn::Load(kInts, gap + i));
-    widest = hn::MaxOfLanes(kInts, widest);
-    Ints lowest = hn::Set(kInts, KdTree::kNoPoint);
-    for (int i = 0; i < kFan; i += kLanes) {
-      const auto ties = hn::Eq(hn::Load(kInts, gap + i), widest);
-      lowest = hn::MaskedMinOr(lowest, ties, lowest, hn::Load(kInts, id + i));
-    }
-    parent.gap[place] = hn::GetLane(widest);
-    parent.id[place] = hn::ReduceMin(kInts, lowest);
+// The points, or the nodes at one depth. Those from n × kFan on are the children of node n above.
+struct Level {
+  Buffer<int32_t> gaps, ids;  // A node's are those of its strongest claim.
+  Buffer<float> boxes;        // [parents, low and high, 3, kFan]
+};
+
+// Some members of a level, with their claims.
+struct Shortlist {
+  static constexpr int kCapacity = (kMostCandidates + 1) * kFan;
+
+  int32_t members[kCapacity], gaps[kCapacity], ids[kCapacity];
+  int count = 0;
+
+  // Adds those of a vector of members whose claims are `weakest` or stronger.
+  HWY_INLINE void Admit(Ints member, Ints gap, Ints id, Claim weakest, int& end) {
+    const Ints least_gap = hn::Set(kInts, weakest.gap);
+    const auto wins_tie = hn::And(hn::Eq(gap, least_gap), hn::Le(id, hn::Set(kInts, weakest.id)));
+    const auto admitted = hn::Or(hn::Gt(gap, least_gap), wins_tie);
+    Append(member, admitted, members + end);
+    Append(gap, admitted, gaps + end);
+    end += Append(id, admitted, ids + end);
   }
 };
 
-struct Leaf {
-  Gaps gaps;
-  float x[kFan], y[kFan], z[kFan];
-};
-
-struct Fork {
-  Gaps gaps;
-  float low[3][kFan], high[3][kFan];
+// The nodes of a level that each new sample may change.
+struct Visits {
+  Buffer<int32_t> nodes, samples;
+  int64_t count = 0;
 };
 
 class TreeSampler {
  public:
-  explicit TreeSampler(const KdTree& tree) : leaves_(tree.leaves) {
-    for (int64_t i = 0; i < tree.leaves * kFan; i += kFan) {
-      Leaf& leaf = leaves_[i / kFan];
-      for (int j = 0; j < kFan; ++j) {
-        leaf.x[j] = tree.x[i + j], leaf.y[j] = tree.y[i + j], leaf.z[j] = tree.z[i + j];
-        leaf.gaps.id[j] = tree.ids[i + j];
-        leaf.gaps.gap[j] = FirstGap(tree.ids[i + j]);
+  explicit TreeSampler(KdTree& tree) : tree_(tree) {
+    levels_.emplace_back().ids.swap(tree.ids);
+    for (int64_t nodes = tree.leaves, first = tree.first_leaf; nodes > 1; first /= kFan) {
+      Level& level = levels_.emplace_back();
+      level.ids.resize(RoundUp(nodes, kFan));
+      level.boxes.resize(6 * level.ids.size());
+      for (size_t i = 0; i < level.ids.size(); ++i) {
+        const KdTree::Node node = int64_t(i) < nodes ? tree.nodes[first + i] : KdTree::Node();
+        const float box[] = {node.low.x,  node.low.y,  node.low.z,
+                             node.high.x, node.high.y, node.high.z};
+        for (int j = 0; j < 6; ++j) level.boxes[(i / kFan * 6 + j) * kFan + i % kFan] = box[j];
+        level.ids[i] = node.lowest_id;
       }
+      nodes = CeilDiv(nodes, kFan);
     }
-    int64_t children = tree.leaves, first_child = tree.first_leaf;
-    visits_.emplace_back(children + kLanes);
-    do {
-      Buffer<Fork>& forks = levels_.emplace_back(CeilDiv(children, kFan));
-      for (int64_t i = 0; i < RoundUp(children, kFan); ++i) {
-        const KdTree::Node node = i < children ? tree.nodes[first_child + i] : KdTree::Node();
-        Fork& fork = forks[i / kFan];
-        const int j = i % kFan;
-        fork.low[0][j] = node.low.x, fork.low[1][j] = node.low.y, fork.low[2][j] = node.low.z;
-        fork.high[0][j] = node.high.x, fork.high[1][j] = node.high.y, fork.high[2][j] = node.high.z;
-        fork.gaps.id[j] = node.lowest_id;
-        fork.gaps.gap[j] = FirstGap(node.lowest_id);
-      }
-      children = forks.size(), first_child /= kFan;
-      visits_.emplace_back(children + kLanes);
-    } while (children > 1);
+    levels_[0].ids.resize(tree.leaves * kFan);
+    for (Level& level : levels_) {
+      level.gaps.resize(level.ids.size());
+      std::transform(level.ids.begin(), level.ids.end(), level.gaps.begin(),
+                     [](int32_t id) { return id == KdTree::kNoPoint ? kTaken : kInfinite; });
+    }
+    visits_.resize(levels_.size());
+    visits_.back().nodes.resize(kMostCandidates);
+    visits_.back().samples.resize(kMostCandidates);
   }
 
-  // Adds a point to the sample, and returns the index of the farthest from it.
-  int32_t Take(int32_t id, Point point) {
-    const Floats x = hn::Set(kFloats, point.x), y = hn::Set(kFloats, point.y),
-                 z = hn::Set(kFloats, point.z);
-    const Ints taken = hn::Set(kInts, id);
-    const int top = levels_.size();
-    int32_t counts[kMostLevels + 1];
-    counts[top] = 1;
-    // Level by level, so that the loads of several nodes overlap.
-    for (int level = top; level > 0; --level) {
-      int32_t *const children = visits_[level - 1].data(), count = 0;
-      for (int32_t v = 0; v < counts[level]; ++v) {
-        const int32_t node = visits_[level][v];
-        const Fork& fork = levels_[level - 1][node];
-        for (int i = 0; i < kFan; i += kLanes) {
-          const auto gap = [&](int axis, Floats at) HWY_ATTR {
-            return GapTo(hn::Load(kFloats, fork.low[axis] + i),
-                         hn::Load(kFloats, fork.high[axis] + i), at);
-          };
-          const Ints distance = hn::BitCast(kInts, SquaredLength(gap(0, x), gap(1, y), gap(2, z)));
-          const auto changes = hn::Or(hn::Lt(distance, hn::Load(kInts, fork.gaps.gap + i)),
-                                      hn::Eq(taken, hn::Load(kInts, fork.gaps.id + i)));
-          count +=
-              AppendPositions(hn::RebindMask(kFloats, changes), node * kFan + i, children + count);
-        }
-      }
-      counts[level - 1] = count;
+  // Writes the first `count` samples, which must be no more than there are points.
+  void Sample(int32_t start, int32_t count, int32_t* indices) {
+    const Buffer<int32_t>& ids = levels_[0].ids;
+    lists_[0].members[0] = std::find(ids.begin(), ids.end(), start) - ids.begin();
+    indices[0] = start;
+    uint64_t chosen = 1;
+    for (int32_t done = 1; done < count;) {
+      Apply(chosen);
+      // The first samples each change much of the cloud, and each spares the next some of that.
+      const Claim weakest = Nominate(std::min(kMostCandidates, 1 + done / 4));
+      chosen = Choose(weakest, indices + done, count - done);
+      done += hwy::PopCount(chosen);
     }
-    for (int32_t v = 0; v < counts[0]; ++v) {
-      const uint32_t node = visits_[0][v];
-      Leaf& leaf = leaves_[node];
-      for (int i = 0; i < kFan; i += kLanes) {
-        const Floats distance = SquaredLength(hn::Sub(x, hn::Load(kFloats, leaf.x + i)),
-                                              hn::Sub(y, hn::Load(kFloats, leaf.y + i)),
-                                              hn::Sub(z, hn::Load(kFloats, leaf.z + i)));
-        const Ints gap = hn::Min(hn::BitCast(kInts, distance), hn::Load(kInts, leaf.gaps.gap + i));
-        const auto is_taken = hn::Eq(taken, hn::Load(kInts, leaf.gaps.id + i));
-        hn::Store(hn::IfThenElse(is_taken, hn::Set(kInts, kTaken), gap), kInts, leaf.gaps.gap + i);
-      }
-      leaf.gaps.Report(levels_[0][node / kFan].gaps, node % kFan);
-    }
-    for (int level = 1; level < top; ++level) {
-      for (int32_t v = 0; v < counts[level]; ++v) {
-        const uint32_t node = visits_[level][v];
-        levels_[level - 1][node].gaps.Report(levels_[level][node / kFan].gaps, node % kFan);
-      }
-    }
-    Gaps farthest;
-    levels_.back()[0].gaps.Report(farthest, 0);
-    return farthest.id[0];
   }
 
  private:
-  static constexpr int kMostLevels = 7;  // For 2^31 points.
+  Point At(int32_t position) const {
+    return {tree_.x[position], tree_.y[position], tree_.z[position]};
+  }
 
-  static int32_t FirstGap(int32_t id) { return id == KdTree::kNoPoint ? kTaken : kInfinite; }
+  // Leaves in lists_[0] up to `most` points: all whose claims are the returned one or stronger.
+  Claim Nominate(int most) {
+    Claim weakest{0, KdTree::kNoPoint};
+    Shortlist& root = lists_[levels_.size() % 2];
+    root.members[0] = 0, root.count = 1;
+    for (int depth = levels_.size() - 1; depth >= 0; --depth) {
+      const Shortlist& parents = lists_[(depth + 1) % 2];
+      Shortlist& list = lists_[depth % 2];
+      const int32_t *gaps = levels_[depth].gaps.data(), *ids = levels_[depth].ids.data();
+      int count = 0;
+      for (int p = 0; p < parents.count; ++p) Fetch(depth, parents.members[p], depth == 0);
+      for (int p = 0; p < parents.count; ++p) {
+        for (int lane = 0; lane < kFan; lane += kLanes) {
+          const int32_t i = parents.members[p] * kFan + lane;
+          list.Admit(hn::Add(hn::Iota(kInts, 0), hn::Set(kInts, i)), hn::Load(kInts, gaps + i),
+                     hn::Load(kInts, ids + i), weakest, count);
+        }
+      }
+      while (count > most) {
+        const int drawn = dice_.Below(count), before = std::exchange(count, 0);
+        weakest = {list.gaps[drawn], list.ids[drawn]};
+        hn::StoreU(hn::Set(kInts, kTaken), kInts, list.gaps + before);
+        for (int i = 0; i < before; i += kLanes) {
+          list.Admit(hn::LoadU(kInts, list.members + i), hn::LoadU(kInts, list.gaps + i),
+                     hn::LoadU(kInts, list.ids + i), weakest, count);
+        }
+      }
+      list.count = count;
+    }
+    return weakest;
+  }
 
-  Buffer<Leaf> leaves_;
-  std::vector<Buffer<Fork>> levels_;     // From the leaves' parents up to the root.
-  std::vector<Buffer<int32_t>> visits_;  // The nodes that a step changes, from the leaves up.
+  // Samples the candidates by brute force, for as long as no other point could be the next.
+  // Writes up to `most` indices, and returns a bit for each chosen candidate.
+  uint64_t Choose(Claim weakest, int32_t* indices, int32_t most) {
+    const Shortlist& list = lists_[0];
+    HWY_ALIGN float x[kMostCandidates] = {}, y[kMostCandidates] = {}, z[kMostCandidates] = {};
+    for (int i = 0; i < list.count; ++i) {
+      const Point p = At(list.members[i]);
+      x[i] = p.x, y[i] = p.y, z[i] = p.z;
+    }
+    constexpr int kVectors = kMostCandidates / kLanes;
+    Ints gaps[kVectors];
+    for (int v = 0; v < kVectors; ++v) {
+      const auto real = hn::Lt(hn::Iota(kInts, v * kLanes), hn::Set(kInts, list.count));
+      gaps[v] = hn::IfThenElse(real, hn::LoadU(kInts, list.gaps + v * kLanes), hn::Set(kInts, kTaken));
+    }
+    uint64_t chosen = 0;
+    for (int32_t done = 0; done < most; ++done) {
+      Ints widest = gaps[0];
+      for (int v = 1; v < kVectors; ++v) widest = hn::Max(widest, gaps[v]);
+      widest = hn::MaxOfLanes(kInts, widest);
+      if (hn::GetLane(widest) < weakest.gap) break;
+      uint64_t ties = 0;
+      for (int v = 0; v < kVectors; ++v) {
+        ties |= hn::BitsFromMask(kInts, hn::Eq(gaps[v], widest)) << v * kLanes;
+      }
+      int best = hwy::Num0BitsBelowLS1Bit_Nonzero64(ties);
+      while (ties &= ties - 1) {
+        const int other = hwy::Num0BitsBelowLS1Bit_Nonzero64(ties);
+        if (list.ids[other] < list.ids[best]) best = other;
+      }
+      if (hn::GetLane(widest) == weakest.gap && list.ids[best] > weakest.id) break;
+      indices[done] = list.ids[best];
+      chosen |= uint64_t{1} << best;
+      const DistancesFrom distances({x[best], y[best], z[best]}, x, y, z);
+      for (int v = 0; v < kVectors; ++v) {
+        const auto taken = hn::Eq(hn::Iota(kInts, v * kLanes), hn::Set(kInts, best));
+        const Ints gap = hn::Min(gaps[v], hn::BitCast(kInts, distances.To(v * kLanes)));
+        gaps[v] = hn::IfThenElse(taken, hn::Set(kInts, kTaken), gap);
+      }
+    }
+    return chosen;
+  }
+
+  // Lowers the cloud's gaps by the chosen candidates.
+  void Apply(uint64_t chosen) {
+    Visits& roots = visits_.back();
+    for (roots.count = 0; chosen; chosen &= chosen - 1) {
+      const int32_t position = lists_[0].members[hwy::Num0BitsBelowLS1Bit_Nonzero64(chosen)];
+      roots.samples[roots.count++] = position;
+      levels_[0].gaps[position] = kTaken;
+    }
+    for (int depth = levels_.size() - 1; depth > 0; --depth) Descend(depth);
+    const Visits& leaves = visits_[0];
+    int32_t* const gaps = levels_[0].gaps.data();
+    for (int64_t v = 0; v < leaves.count; ++v) {
+      if (v + 16 < leaves.count) Fetch(0, leaves.nodes[v + 16], true);
+      const DistancesFrom distances(At(leaves.samples[v]), tree_.x.data(), tree_.y.data(),
+                                    tree_.z.data());
+      for (int lane = 0; lane < kFan; lane += kLanes) {
+        const int32_t i = leaves.nodes[v] * kFan + lane;
+        const Ints distance = hn::BitCast(kInts, distances.To(i));
+        hn::Store(hn::Min(distance, hn::Load(kInts, gaps + i)), kInts, gaps + i);
+      }
+    }
+    for (size_t depth = 0; depth + 1 < levels_.size(); ++depth) {
+      const Visits& visits = visits_[depth];
+      const int64_t parents = levels_[depth].ids.size() / kFan;
+      const bool all = parents <= visits.count;
+      for (int64_t v = 0; v < (all ? parents : visits.count); ++v) {
+        Report(depth, all ? v : visits.nodes[v]);
+      }
+    }
+  }
+
+  // Of the children of the visited nodes, visits those that hold the sample, or that it is nearer
+  // to than their widest gap.
+  void Descend(int depth) {
+    const Level& level = levels_[depth];
+    const Visits& parents = visits_[depth];
+    Visits& children = visits_[depth - 1];
+    if (children.nodes.size() < size_t(parents.count * kFan)) {
+      children.nodes.resize(parents.count * kFan), children.samples.resize(parents.count * kFan);
+    }
+    const int32_t* gaps = level.gaps.data();
+    int32_t *const nodes = children.nodes.data(), *const samples = children.samples.data();
+    int64_t count = 0;
+    for (int64_t v = 0; v < parents.count; ++v) Fetch(depth, parents.nodes[v], true);
+    for (int64_t v = 0; v < parents.count; ++v) {
+      const int32_t parent = parents.nodes[v], sample = parents.samples[v];
+      const Point point = At(sample);
+      for (int lane = 0; lane < kFan; lane += kLanes) {
+        const float* box = &level.boxes[int64_t{parent} * 6 * kFan + lane];
+        const auto offset = [=](int axis, float at) HWY_ATTR {
+          return OffsetTo(hn::Load(kFloats, box + axis * kFan),
+                       hn::Load(kFloats, box + (3 + axis) * kFan), hn::Set(kFloats, at));
+        };
+        const Floats distance = SquaredLength(offset(0, point.x), offset(1, point.y), offset(2, point.z));
+        const int32_t i = parent * kFan + lane;
+        const Ints child = hn::Add(hn::Iota(kInts, 0), hn::Set(kInts, i));
+        const auto changes = hn::Or(hn::Lt(hn::BitCast(kInts, distance), hn::Load(kInts, gaps + i)),
+                                    hn::Eq(child, hn::Set(kInts, sample >> kFanBits * depth)));
+        hn::StoreU(hn::Set(kInts, sample), kInts, samples + count);
+        count += Append(child, changes, nodes + count);
+      }
+    }
+    children.count = count;
+  }
+
+  // Gives a node the strongest claim among its children, which are at `depth`.
+  HWY_INLINE void Report(int depth, int32_t parent) {
+    const int32_t* gaps = &levels_[depth].gaps[parent * kFan];
+    const int32_t* ids = &levels_[depth].ids[parent * kFan];
+    Ints widest = hn::Load(kInts, gaps);
+    for (int i = kLanes; i < kFan; i += kLanes) widest = hn::Max(widest, hn::Load(kInts, gaps + i));
+    widest = hn::MaxOfLanes(kInts, widest);
+    Ints lowest = hn::Set(kInts, KdTree::kNoPoint);
+    for (int i = 0; i < kFan; i += kLanes) {
+      const auto ties = hn::Eq(hn::Load(kInts, gaps + i), widest);
+      lowest = hn::MaskedMinOr(lowest, ties, lowest, hn::Load(kInts, ids + i));
+    }
+    levels_[depth + 1].gaps[parent] = hn::GetLane(widest);
+    levels_[depth + 1].ids[parent] = hn::ReduceMin(kInts, lowest);
+  }
+
+  // Starts to load a node's children.
+  HWY_INLINE void Fetch(int depth, int64_t parent, bool places) const {
+    const Level& level = levels_[depth];
+    hwy::Prefetch(&level.gaps[parent * kFan]);
+    hwy::Prefetch(&level.ids[parent * kFan]);
+    if (!places) return;
+    if (depth == 0) {
+      for (auto* axis : {&tree_.x, &tree_.y, &tree_.z}) hwy::Prefetch(&(*axis)[parent * kFan]);
+    } else {
+      for (int j = 0; j < 6; ++j) hwy::Prefetch(&level.boxes[(parent * 6 + j) * kFan]);
+    }
+  }
+
+  const KdTree& tree_;
+  std::vector<Level> levels_;   // From the points up.
+  std::vector<Visits> visits_;  // The parents of each level.
+  Shortlist lists_[2];
+  Dice dice_;
 };
 
 void SampleCloud(const FarthestPointSample& job, int64_t cloud, const Threads& threads) {
@@ -147,14 +290,10 @@ void SampleCloud(const FarthestPointSample& job, int64_t cloud, const Threads& t
   Run(BuildTree{Excerpt(job.points, cloud, 0, job.points.size), &tree}, threads);
   if (tree.size == 0) return void(std::fill_n(indices, job.num_samples, 0));
 
-  int32_t id = job.starts ? std::max(job.starts[cloud], 0) : 0;
-  while (!job.points.IsReal(cloud, id)) id = id < job.points.Length(cloud) ? id + 1 : 0;
-  indices[0] = id;
-  TreeSampler sampler(tree);
-  for (int32_t i = 1; i < job.num_samples; ++i) {
-    id = i < tree.size ? sampler.Take(id, job.points.At(cloud, id)) : indices[i - tree.size];
-    indices[i] = id;
-  }
+  int32_t start = job.starts ? std::max(job.starts[cloud], 0) : 0;
+  while (!job.points.IsReal(cloud, start)) start = start < job.points.Length(cloud) ? start + 1 : 0;
+  TreeSampler(tree).Sample(start, std::min(job.num_samples, tree.size), indices);
+  for (int32_t i = tree.size; i < job.num_samples; ++i) indices[i] = indices[i - tree.size];
 }
 
 }  // namespace

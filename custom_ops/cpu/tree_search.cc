@@ -161,7 +161,7 @@ class PacketSearcher {
 
   HWY_INLINE Ints DistanceTo(const KdTree::Node& node) const {
     const auto gap = [](float low, float high, Floats at) HWY_ATTR {
-      return GapTo(hn::Set(kFloats, low), hn::Set(kFloats, high), at);
+      return OffsetTo(hn::Set(kFloats, low), hn::Set(kFloats, high), at);
     };
     return Bits(gap(node.low.x, node.high.x, x_), gap(node.low.y, node.high.y, y_),
                 gap(node.low.z, node.high.z, z_));
