@@ -51,8 +51,10 @@ struct Branch {
 
 class Splitter {
  public:
-  Splitter(KdTree& tree, Branch largest)
-      : tree_(tree), scratch_(2 * Size(largest) + 4 * kLeafSize) {}
+  // The floats of scratch that it takes to split so many points.
+  static int64_t ScratchFor(int64_t size) { return 2 * size + 4 * kLeafSize; }
+
+  Splitter(KdTree& tree, float* scratch) : tree_(tree), scratch_(scratch) {}
 
   void SplitAll(Branch branch) {
     if (!Split(branch)) return;
@@ -107,7 +109,7 @@ class Splitter {
 
   // Quickselect, on copies. Its pivots are drawn at random, so no order of the points slows it.
   Pivot Select(const float* values, int64_t count, int64_t rank) {
-    float *lower = scratch_.data(), *higher = lower + count + kLeafSize;
+    float *lower = scratch_, *higher = lower + count + kLeafSize;
     int64_t dropped = 0;
     while (count > kMostRanked) {
       const auto draw = [&] { return values[dice_.Below(count)]; };
@@ -146,7 +148,7 @@ class Splitter {
     }
     float* const columns[] = {&tree_.x[begin], &tree_.y[begin], &tree_.z[begin],
                               reinterpret_cast<float*>(&tree_.ids[begin])};
-    float* const right = scratch_.data();
+    float* const right = scratch_;
     const int64_t stride = size - left + kLeafSize;
     const Floats value = hn::Set(kFloats, pivot.value);
     for (int64_t i = 0, kept = 0; i < size; i += kLanes) {
@@ -169,7 +171,7 @@ class Splitter {
   }
 
   KdTree& tree_;
-  Buffer<float> scratch_;
+  float* const scratch_;
   Dice dice_;
 };
 
@@ -196,12 +198,14 @@ void Compute(const BuildTree& job, const Threads& threads) {
 
   // Level by level, until there are subtrees enough to keep all threads busy.
   constexpr int64_t kFewestToShare = 4096;
+  const int64_t widest = 4 * threads.count();
+  Column<float> scratch(2 * tree.leaves * kLeafSize + 2 * widest * Splitter::ScratchFor(0));
   int64_t width = 1, capacity = tree.first_leaf * kLeafSize;
   for (bool last = false; !last; width *= 2, capacity /= 2) {
-    last = threads.count() == 1 || width >= 4 * threads.count() || capacity <= kFewestToShare;
+    last = threads.count() == 1 || width >= widest || capacity <= kFewestToShare;
     threads.ForEach(CeilDiv(tree.size, capacity), [&](int64_t i) {
       const Branch branch{width + i, i * capacity, capacity};
-      Splitter splitter(tree, branch);
+      Splitter splitter(tree, &scratch[i * Splitter::ScratchFor(capacity)]);
       last ? splitter.SplitAll(branch) : void(splitter.Split(branch));
     });
   }

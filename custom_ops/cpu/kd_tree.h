@@ -4,7 +4,7 @@
 #include <cmath>
 #include <optional>
 
-#include "cpu/buffer.h"
+#include "cpu/column.h"
 #include "cpu/threads.h"
 #include "jobs.h"
 
@@ -26,9 +26,9 @@ struct KdTree {
     int32_t size = 0;              // For a leaf, how many points are real. They are in index order.
   };
 
-  Buffer<float> x, y, z;
-  Buffer<int32_t> ids;
-  Buffer<Node> nodes;  // The root is 1, and the children of n are 2n and 2n + 1.
+  Column<float> x, y, z;
+  Column<int32_t> ids;
+  Column<Node> nodes;  // The root is 1, and the children of n are 2n and 2n + 1.
   int32_t size = 0;
   int64_t leaves = 0, first_leaf = 1;
 };

@@ -8,6 +8,7 @@
 
 #include <cmath>
 
+#include "cpu/column.h"
 #include "cpu/simd-inl.h"
 #include "cpu/threads.h"
 
@@ -20,8 +21,8 @@ namespace tfpoint::cpu::HWY_NAMESPACE {
 struct PointTable {
   static constexpr int kBlock = 4 * kLanes;
 
-  Buffer<float> x, y, z;
-  Buffer<int32_t> ids;
+  Column<float> x, y, z;
+  Column<int32_t> ids;
   int32_t size = 0, padded_size = 0;
 
   void Load(const Clouds& clouds, int64_t cloud) {
@@ -99,7 +100,7 @@ HWY_INLINE void Rank(const float* keys, int count, int32_t* ranks) {
     Ints rank = hn::Zero(kInts);
     for (int j = 0; j < count; ++j) {
       const auto below = hn::RebindMask(kInts, hn::Lt(hn::Set(kFloats, keys[j]), these));
-      rank = hn::Add(rank, hn::IfThenElseZero(below, one));
+      rank = hn::MaskedAddOr(rank, below, rank, one);
     }
     hn::Store(rank, kInts, ranks + i);
   }

@@ -1,8 +1,11 @@
 // Farthest point sampling through a KdTree.
 //
-// Each node knows the widest gap between one of its points and the sample. A new point can lower
-// a gap only in the nodes that it is nearer to than that. Every fourth level of the tree is used,
-// so that a node's children are tested a vector at a time.
+// A point's gap is its distance to the sample, and each node knows its widest. A new sample can
+// lower a gap only in the nodes that it is nearer to than that. Every fourth level of the tree is
+// used, so that a node's children are tested a vector at a time.
+//
+// One sample at a time would wait for memory at each level. So a round nominates the few dozen
+// widest gaps, samples among those alone while it can, and then updates the tree for all at once.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/tree_sampling.cc"
 #include "cpu/dispatch.h"
@@ -20,6 +23,7 @@ namespace tfpoint::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int kFan = KdTree::kLeafSize, kFanBits = 4;
+static_assert(kFan == 1 << kFanBits);
 constexpr int kMostCandidates = 64;  // One bit each in a word.
 
 // Gaps are held as their bits, which order as they do.
@@ -32,8 +36,8 @@ struct Claim {
 
 // The points, or the nodes at one depth. Those from n × kFan on are the children of node n above.
 struct Level {
-  Buffer<int32_t> gaps, ids;  // A node's are those of its strongest claim.
-  Buffer<float> boxes;        // [parents, low and high, 3, kFan]
+  Column<int32_t> gaps, ids;  // A node's are those of its strongest claim.
+  Column<float> boxes;        // [parents, low and high, 3, kFan]
 };
 
 // Some members of a level, with their claims.
@@ -56,15 +60,18 @@ struct Shortlist {
 
 // The nodes of a level that each new sample may change.
 struct Visits {
-  Buffer<int32_t> nodes, samples;
+  Column<int32_t> nodes, samples;
   int64_t count = 0;
 };
 
 class TreeSampler {
  public:
+  // Takes the tree's ids.
   explicit TreeSampler(KdTree& tree) : tree_(tree) {
     levels_.emplace_back().ids.swap(tree.ids);
-    for (int64_t nodes = tree.leaves, first = tree.first_leaf; nodes > 1; first /= kFan) {
+    levels_[0].ids.resize(tree.leaves * kFan);
+    int64_t nodes = tree.leaves, first = tree.first_leaf;
+    do {
       Level& level = levels_.emplace_back();
       level.ids.resize(RoundUp(nodes, kFan));
       level.boxes.resize(6 * level.ids.size());
@@ -75,22 +82,21 @@ class TreeSampler {
         for (int j = 0; j < 6; ++j) level.boxes[(i / kFan * 6 + j) * kFan + i % kFan] = box[j];
         level.ids[i] = node.lowest_id;
       }
-      nodes = CeilDiv(nodes, kFan);
-    }
-    levels_[0].ids.resize(tree.leaves * kFan);
+      nodes = CeilDiv(nodes, kFan), first /= kFan;
+    } while (nodes > 1);
     for (Level& level : levels_) {
       level.gaps.resize(level.ids.size());
       std::transform(level.ids.begin(), level.ids.end(), level.gaps.begin(),
                      [](int32_t id) { return id == KdTree::kNoPoint ? kTaken : kInfinite; });
     }
     visits_.resize(levels_.size());
-    visits_.back().nodes.resize(kMostCandidates);
+    visits_.back().nodes.assign(kMostCandidates, 0);
     visits_.back().samples.resize(kMostCandidates);
   }
 
   // Writes the first `count` samples, which must be no more than there are points.
   void Sample(int32_t start, int32_t count, int32_t* indices) {
-    const Buffer<int32_t>& ids = levels_[0].ids;
+    const Column<int32_t>& ids = levels_[0].ids;
     lists_[0].members[0] = std::find(ids.begin(), ids.end(), start) - ids.begin();
     indices[0] = start;
     uint64_t chosen = 1;
@@ -153,7 +159,8 @@ class TreeSampler {
     Ints gaps[kVectors];
     for (int v = 0; v < kVectors; ++v) {
       const auto real = hn::Lt(hn::Iota(kInts, v * kLanes), hn::Set(kInts, list.count));
-      gaps[v] = hn::IfThenElse(real, hn::LoadU(kInts, list.gaps + v * kLanes), hn::Set(kInts, kTaken));
+      gaps[v] =
+          hn::IfThenElse(real, hn::LoadU(kInts, list.gaps + v * kLanes), hn::Set(kInts, kTaken));
     }
     uint64_t chosen = 0;
     for (int32_t done = 0; done < most; ++done) {
@@ -194,8 +201,10 @@ class TreeSampler {
     for (int depth = levels_.size() - 1; depth > 0; --depth) Descend(depth);
     const Visits& leaves = visits_[0];
     int32_t* const gaps = levels_[0].gaps.data();
-    for (int64_t v = 0; v < leaves.count; ++v) {
-      if (v + 16 < leaves.count) Fetch(0, leaves.nodes[v + 16], true);
+    constexpr int kAhead = 32;
+    for (int64_t v = -kAhead; v < leaves.count; ++v) {
+      if (v + kAhead < leaves.count) Fetch(0, leaves.nodes[v + kAhead], true);
+      if (v < 0) continue;
       const DistancesFrom distances(At(leaves.samples[v]), tree_.x.data(), tree_.y.data(),
                                     tree_.z.data());
       for (int lane = 0; lane < kFan; lane += kLanes) {
@@ -203,8 +212,9 @@ class TreeSampler {
         const Ints distance = hn::BitCast(kInts, distances.To(i));
         hn::Store(hn::Min(distance, hn::Load(kInts, gaps + i)), kInts, gaps + i);
       }
+      Report(0, leaves.nodes[v]);
     }
-    for (size_t depth = 0; depth + 1 < levels_.size(); ++depth) {
+    for (size_t depth = 1; depth + 1 < levels_.size(); ++depth) {
       const Visits& visits = visits_[depth];
       const int64_t parents = levels_[depth].ids.size() / kFan;
       const bool all = parents <= visits.count;
@@ -234,9 +244,10 @@ class TreeSampler {
         const float* box = &level.boxes[int64_t{parent} * 6 * kFan + lane];
         const auto offset = [=](int axis, float at) HWY_ATTR {
           return OffsetTo(hn::Load(kFloats, box + axis * kFan),
-                       hn::Load(kFloats, box + (3 + axis) * kFan), hn::Set(kFloats, at));
+                          hn::Load(kFloats, box + (3 + axis) * kFan), hn::Set(kFloats, at));
         };
-        const Floats distance = SquaredLength(offset(0, point.x), offset(1, point.y), offset(2, point.z));
+        const Floats distance =
+            SquaredLength(offset(0, point.x), offset(1, point.y), offset(2, point.z));
         const int32_t i = parent * kFan + lane;
         const Ints child = hn::Add(hn::Iota(kInts, 0), hn::Set(kInts, i));
         const auto changes = hn::Or(hn::Lt(hn::BitCast(kInts, distance), hn::Load(kInts, gaps + i)),

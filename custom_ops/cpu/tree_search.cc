@@ -405,8 +405,11 @@ void SearchCloud(const TreeSearch& job, int64_t cloud, const Threads& threads) {
 }  // namespace
 
 void Compute(const TreeSearch& job, const Threads& threads) {
-  threads.Divide(job.points.batch,
-                 [&](int64_t cloud, const Threads& own) { SearchCloud(job, cloud, own); });
+  const auto search = [&](int64_t cloud, const Threads& own) { SearchCloud(job, cloud, own); };
+  // Waking many threads for each of several small clouds costs more than leaving some idle.
+  if (job.points.batch <= 2 || job.queries.size > 8192)
+    return threads.Divide(job.points.batch, search);
+  threads.ForEach(job.points.batch, [&](int64_t cloud) { search(cloud, OneThread()); });
 }
 
 }  // namespace tfpoint::cpu::HWY_NAMESPACE
@@ -420,7 +423,11 @@ bool tfpoint::cpu::TreeSearch::Pays() const {
   const double size = points.size, asked = queries.size;
   const double slots = double(found.slots) * (by_octant ? kOctants : 1);
   if (size > HWY_NAMESPACE::PackedKeys::kEmpty) return false;
-  if (order == Order::kIndex) return asked * (size - slots * (32 + slots / 2)) > 150 * size;
+  if (order == Order::kIndex) {
+    // Brute force stops early in a full ball, but seldom finds all eight octants full.
+    const double a_query = slots * (32 + slots / 2) + (by_octant ? 0 : 1536);
+    return asked * (size - a_query) > 150 * size;
+  }
   // Here brute force pays for ranking, which is dearer than all but very long lists.
   return asked * (size + 400) > 200 * size && slots * (slots - 1024) < 4 * size;
 }
