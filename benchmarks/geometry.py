@@ -144,7 +144,7 @@ def against_ourselves(batch: int, size: int) -> list[str]:
 def hard_clouds(size: int) -> dict[str, tuple[np.ndarray, float]]:
     """Clouds `[size, 3]`, each with a radius that shrinks as the points get denser."""
     random = np.random.default_rng(0)
-    x, y = np.divmod(np.arange(size), round(size**0.5)) * np.float64(2 / size**0.5)
+    x, y = np.array(np.divmod(np.arange(size), round(size**0.5))) * 2 / size**0.5
     spread = np.where(random.random((size, 1)) < 0.001, 100, 0.001)
     return {
         "Surface": (ellipsoids(1, size)[0], radius_for(size)),

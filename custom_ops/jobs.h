@@ -65,6 +65,14 @@ struct GatherGrad {
   float* table_grad;
 };
 
+// Interpolation's weights: 1/d² for each hit of a search, scaled so that a row's add up to 1.
+struct InverseDistanceWeights {
+  const float* squared_distances;  // [rows, slots], nearest first
+  const int32_t* counts;           // [rows]
+  int64_t rows, slots;
+  float* weights;  // [rows, slots]
+};
+
 struct PoolShape {
   int64_t batch;
   int32_t points, channels, k;

@@ -5,6 +5,7 @@
 #include "hwy/foreach_target.h"
 
 #include "cpu/simd-inl.h"
+#include "hwy/cache_control.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tfpoint::cpu::HWY_NAMESPACE {
@@ -31,8 +32,24 @@ HWY_INLINE void ForEachTerm(const GatherPlan& plan, int64_t cloud, int64_t row,
 void GatherRows(const Gather job, int64_t cloud, Span rows) {
   const int64_t channels = job.plan.channels;
   const bool copies = job.plan.terms == 1 && !job.plan.weights;
+  // A large cloud's table is not in cache, and its rows are read in no order.
+  constexpr int64_t kCachedFloats = 1 << 18, kRowsAhead = 16;
+  const bool prefetches = job.plan.Offset(1, 0, 0) > kCachedFloats;
   for (int64_t row = rows.begin; row < rows.end; ++row) {
+    if (prefetches && row + kRowsAhead < rows.end) {
+      ForEachTerm(job.plan, cloud, row + kRowsAhead,
+                  [&](int64_t offset, float) HWY_ATTR { hwy::Prefetch(job.table + offset); });
+    }
     float* target = job.result + (cloud * job.plan.rows + row) * channels;
+    if (!copies && channels <= kLanes) {  // The sum fits a register.
+      const Part<false> part{size_t(channels)};
+      Floats sum = hn::Zero(kFloats);
+      ForEachTerm(job.plan, cloud, row, [&](int64_t offset, float weight) HWY_ATTR {
+        sum = hn::Add(sum, hn::Mul(hn::Set(kFloats, weight), part.Load(job.table + offset)));
+      });
+      part.Store(sum, target);
+      continue;
+    }
     if (!copies) std::fill_n(target, channels, 0.0f);
     ForEachTerm(job.plan, cloud, row, [&](int64_t offset, float weight) HWY_ATTR {
       if (copies) return CopyRow(job.table + offset, channels, target);

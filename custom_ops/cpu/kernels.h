@@ -12,6 +12,7 @@ void Run(const BallQuery&, const Threads&);
 void Run(const OctantSearch&, const Threads&);
 void Run(const Gather&, const Threads&);
 void Run(const GatherGrad&, const Threads&);
+void Run(const InverseDistanceWeights&, const Threads&);
 void Run(const TopKPool&, const Threads&);
 void Run(const TopKPoolGrad&, const Threads&);
 void Run(const Moments&, const Threads&);

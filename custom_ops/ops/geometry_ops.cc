@@ -179,6 +179,22 @@ TFPOINT_GATHER_OP(GatherSumGrad)
     .Attr("has_weights: int >= 0");
 TFPOINT_KERNELS(GatherSumGrad);
 
+const Port kNearest{"squared_distances", {"B", "Q", "k"}};
+const Signature kInverseDistanceWeights{{kNearest, {"counts", {"B", "Q"}}},
+                                        {{"weights", kNearest.axes}}};
+
+InverseDistanceWeights DescribeInverseDistanceWeights(Call& call) {
+  return {call.Input("squared_distances"), call.Input<int32_t>("counts"), call.Elements("counts"),
+          call.Size("k"), call.Output("weights")};
+}
+
+REGISTER_OP("TfpointInverseDistanceWeights")
+    .Input("squared_distances: float")
+    .Input("counts: int32")
+    .Output("weights: float")
+    .SetShapeFn(ShapesOf<kInverseDistanceWeights>);
+TFPOINT_CPU_KERNEL(InverseDistanceWeights);
+
 // Top-k pooling
 
 PoolShape ReadPoolShape(const Call& call, const char* points) {

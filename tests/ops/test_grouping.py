@@ -75,6 +75,11 @@ def test_interpolate_matches_reference(kernels, random, size, scale):
     assert_allclose(ops.interpolate(values, xyz, queries, lengths=lengths), expected, atol=1e-5)
 
 
+def test_interpolate_where_distances_overflow(backend):
+    values = [[[2.0], [4.0]]]
+    assert_array_equal(ops.interpolate(values, line(1, 1e30), line(0, -1e30)), [[[2], [3]]])
+
+
 def test_interpolate_gradients(kernels, random):
     inputs = [
         random.normal(size=shape).astype(np.float32) for shape in [(2, 5, 2), (2, 5, 3), (2, 7, 3)]

@@ -50,7 +50,7 @@ def test_knn(kernels, size, num_queries, k):
 
 
 @pytest.mark.parametrize(
-    ("size", "num_queries", "radius", "k"), [(530, 0, 0.1, 5), (2100, 300, 0.3, 9)]
+    ("size", "num_queries", "radius", "k"), [(2100, 0, 0.1, 2), (4100, 300, 0.3, 9)]
 )
 def test_ball_query(kernels, size, num_queries, radius, k):
     options, expected = case("ball_query", size, num_queries, radius=radius, k=k)

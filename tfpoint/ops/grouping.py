@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from tfpoint.ops import arguments, backends, coordinates, native, placement
 from tfpoint.ops.arguments import TensorLike
-from tfpoint.ops.neighbors import knn
+from tfpoint.ops.neighbors import Neighbors, knn
 
 
 def group(values: TensorLike, indices: TensorLike) -> tf.Tensor:
@@ -44,12 +44,20 @@ def interpolate(
     near = knn(
         xyz, arguments.coordinates("queries", queries, may_be_empty=True), k=3, lengths=lengths
     )
+    weights = _weights(near)
+    implementation = backends.implementation(values.dtype)
+    indices = near.indices if implementation is native else placement.for_stock_ops(near.indices)
+    return implementation.gather_sum(
+        tf.expand_dims(values, 2), indices, tf.cast(weights, values.dtype)
+    )
+
+
+def _weights(near: Neighbors) -> tf.Tensor:
+    if backends.cpu_only_implementation(tf.float32) is native:
+        return native.inverse_distance_weights(near.squared_distances, near.counts)
     squared = tf.minimum(near.squared_distances, tf.float32.max)
     # Weights relative to the nearest point's neither overflow nor depend on the units.
     on_point = squared == 0
     weights = tf.where(on_point, 1.0, squared[..., :1] / tf.where(on_point, 1.0, squared))
     weights = tf.where(coordinates.first_of(near.counts, 3), weights, 0.0)
-    weights /= tf.maximum(tf.reduce_sum(weights, -1, keepdims=True), 0.5)
-    implementation = backends.implementation(values.dtype)
-    indices = near.indices if implementation is native else placement.for_stock_ops(near.indices)
-    return implementation.gather_sum(values[:, :, None], indices, tf.cast(weights, values.dtype))
+    return weights / tf.maximum(tf.reduce_sum(weights, -1, keepdims=True), 0.5)

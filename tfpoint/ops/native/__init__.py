@@ -62,6 +62,10 @@ def gather_sum(table: tf.Tensor, indices: tf.Tensor, weights: tf.Tensor | None) 
     return OPS.tfpoint_gather_sum(table, indices, _optional(weights))
 
 
+def inverse_distance_weights(squared_distances: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:
+    return OPS.tfpoint_inverse_distance_weights(squared_distances, counts)
+
+
 def top_k_pool(features: tf.Tensor, k: int, lengths: tf.Tensor | None) -> tf.Tensor:
     return OPS.tfpoint_top_k_pool(features, _optional(lengths), k=k).values
 

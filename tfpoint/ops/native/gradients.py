@@ -59,6 +59,15 @@ def _gather_sum(op: tf.Operation, grad: tf.Tensor) -> Gradients:
     return grads
 
 
+@tf.RegisterGradient("TfpointInverseDistanceWeights")
+def _inverse_distance_weights(op: tf.Operation, grad: tf.Tensor) -> Gradients:
+    weights = op.outputs[0]
+    # A slot without weight may name padding, whose value need not be finite.
+    weighted = tf.math.multiply_no_nan(grad, weights)
+    pull = weights * tf.reduce_sum(weighted, -1, keepdims=True) - weighted
+    return [tf.math.divide_no_nan(pull, op.inputs[0]), None]
+
+
 @tf.RegisterGradient("TfpointTopKPool")
 def _top_k_pool(op: tf.Operation, grad: tf.Tensor, _indices: None) -> Gradients:
     features, *lengths = op.inputs
