@@ -142,16 +142,19 @@ def against_ourselves(batch: int, size: int) -> list[str]:
 
 
 def hard_clouds(size: int) -> dict[str, tuple[np.ndarray, float]]:
-    """Clouds `[size, 3]`, each with a radius that shrinks as the points get denser."""
+    """Clouds `[size, 3]`, each with the radius to search it by."""
     random = np.random.default_rng(0)
     x, y = np.array(np.divmod(np.arange(size), round(size**0.5))) * 2 / size**0.5
     spread = np.where(random.random((size, 1)) < 0.001, 100, 0.001)
+    surface, scan = ellipsoids(1, size)[0], np.stack([x, y, np.sin(3 * x) * np.cos(2 * y) / 5], -1)
     return {
-        "Surface": (ellipsoids(1, size)[0], radius_for(size)),
+        "Surface": (surface, radius_for(size)),
         "Volume": (random.random((size, 3)), (5 / size) ** (1 / 3)),
-        "Scan lines": (np.stack([x, y, np.sin(3 * x) * np.cos(2 * y) / 5], -1), radius_for(size)),
+        "Scan lines": (scan, radius_for(size)),
         "Clump and outliers": (random.normal(size=(size, 3)) * spread, radius_for(size)),
         "Copies of one point": (np.ones((size, 3)), radius_for(size)),
+        "Surface, fixed radius": (surface, radius_for(GROWING[0])),
+        "Scan lines, fixed radius": (scan, radius_for(GROWING[0])),
     }
 
 

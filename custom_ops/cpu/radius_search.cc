@@ -32,6 +32,7 @@ struct BallSearcher {
   }
 };
 
+// Finds the first points of each octant. For the nearest, the tree wins at any size.
 struct OctantSearcher {
   struct Hit {
     int32_t index;
@@ -45,27 +46,9 @@ struct OctantSearcher {
     for (int o = 0; o < kOctants; ++o) job.found.FillWith(point * kOctants + o, 0, index);
   }
 
-  void Search(const PointTable& table, Point center, int32_t index, int64_t point) {
-    job.nearest ? KeepNearest(table, center, index, point) : KeepFirst(table, center, index, point);
-  }
-
-  void KeepNearest(const PointTable& table, Point center, int32_t index, int64_t point) const {
-    const Neighbors found = job.found;
-    int32_t counts[kOctants] = {};
-    const auto take = [&](int32_t position) {
-      const float squared_distance = SquaredDistance(table.At(position), center);
-      if (squared_distance == 0) return;
-      const int o = Octant(table.At(position), center);
-      counts[o] = found.InsertByDistance(point * kOctants + o, counts[o], table.ids[position],
-                                         squared_distance);
-    };
-    ScanBall(table, center, job.squared_radius, take, [] { return false; });
-    for (int o = 0; o < kOctants; ++o) found.FillWith(point * kOctants + o, counts[o], index);
-  }
-
   // Whether an octant is full cannot be predicted, so this has no branch on it: each octant has one
   // spare slot, which takes the hits that come too late.
-  void KeepFirst(const PointTable& table, Point center, int32_t index, int64_t point) {
+  void Search(const PointTable& table, Point center, int32_t index, int64_t point) {
     const Neighbors found = job.found;
     const int32_t slots = found.slots;
     Hit* const octants = hits.data();
@@ -102,7 +85,7 @@ void Compute(const BallQuery& job, const Threads& threads) {
 void Compute(const OctantSearch& job, const Threads& threads) {
   const Order order = job.nearest ? Order::kDistance : Order::kIndex;
   const TreeSearch search{job.points, job.points, order, true, job.squared_radius, job.found};
-  if (search.Pays()) return Run(search, threads);
+  if (job.nearest || search.Pays()) return Run(search, threads);
   ForEachQuery<OctantSearcher>(job, job.points, threads);
 }
 

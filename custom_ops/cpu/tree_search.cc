@@ -176,7 +176,8 @@ class PacketSearcher {
   // The lanes whose lists a node could improve.
   HWY_INLINE Lanes Wanting(const KdTree::Node& node, Ints distance) const {
     const Keys best = KeysOf(distance, std::max(node.lowest_id, searched_));
-    const Lanes in_reach = hn::Lt(distance, hn::Set(kInts, reach_));
+    const bool empty = node.lowest_id == KdTree::kNoPoint;
+    const Lanes in_reach = hn::Lt(distance, hn::Set(kInts, empty ? 0 : reach_));
     if (!kByOctant) return hn::And(in_reach, Below(best, worst_[0]));
     if (hn::AllFalse(kInts, in_reach)) return in_reach;
 

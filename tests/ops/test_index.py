@@ -1,4 +1,4 @@
-"""Clouds large enough for the CPU kernels to use their k-d tree."""
+"""The CPU kernels' k-d tree. Sizes are just large enough for `Pays` in custom_ops/cpu/tree_*.cc."""
 
 from functools import cache
 
