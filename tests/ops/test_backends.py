@@ -67,7 +67,7 @@ def test_static_shapes_are_kept(backend):
 
 def test_each_backend_traces_its_own_ops(backend):
     custom = {name for name in op_types(run_all, *UNKNOWN) if name.startswith("Tfpoint")}
-    assert len(custom) == (7 if backend == "native" else 0)
+    assert len(custom) == (8 if backend == "native" else 0)
 
 
 def test_selection_nests_and_survives_errors():
