@@ -28,9 +28,8 @@ def compile_to(folder, source, *flags):
 @pytest.fixture(scope="module")
 def objects(tmp_path_factory):
     folder = tmp_path_factory.mktemp("emulated")
-    return {
-        source.name: compile_to(folder, source) for source in [*KERNELS, *TESTING.rglob("*.cc")]
-    }
+    sources = [*KERNELS, TESTING / "standalone.cc", TESTING / "emulator" / "emulator.cc"]
+    return {source.name: compile_to(folder, source) for source in sources}
 
 
 def run_case(case, objects, folder):
