@@ -78,9 +78,10 @@ def radius_for(size: int) -> float:
     return 0.2 * (1024 / size) ** 0.5
 
 
-def our_ops(xyz: np.ndarray, radius: float) -> dict[str, Work]:
+def our_ops(xyz: np.ndarray, queries: np.ndarray, radius: float) -> dict[str, Work]:
+    """Only the interpolation takes `queries`."""
     octants = partial(ops.octant_search, xyz, radius=radius, per_octant=2)
-    values, queries = np.ones((*xyz.shape[:2], 8), np.float32), xyz + np.float32(radius / 10)
+    values = np.ones((*xyz.shape[:2], 8), np.float32)
     return {
         SAMPLING: partial(ops.farthest_point_sample, xyz, xyz.shape[1] // 4),
         KNN: partial(ops.knn, xyz, k=16),
@@ -117,7 +118,7 @@ def without_avx512(timer: Callable[[], float]) -> float:
 
 def against_peers(batch: int, size: int, titles: Sequence[str]) -> Iterator[list[str]]:
     xyz, radius = ellipsoids(batch, size), radius_for(size)
-    ours, peers = our_ops(xyz, radius), peers_of(xyz, radius)
+    ours, peers = our_ops(xyz, xyz, radius), peers_of(xyz, radius)
     small = size <= 8192
     for title in titles:
         timer = partial(seconds, ours[title], 9 if small else 3)
@@ -131,7 +132,8 @@ def against_peers(batch: int, size: int, titles: Sequence[str]) -> Iterator[list
 
 
 def against_ourselves(batch: int, size: int) -> list[str]:
-    ours = our_ops(ellipsoids(batch, size), radius_for(size))
+    xyz, queries = np.split(ellipsoids(2 * batch, size), 2)
+    ours = our_ops(xyz, queries, radius_for(size))
     del ours[SAMPLING]
     timers = {title: partial(seconds, work, 3) for title, work in ours.items()}
     times = in_turns(timers, rounds=5)
@@ -142,17 +144,18 @@ def against_ourselves(batch: int, size: int) -> list[str]:
 
 
 def hard_clouds(size: int) -> dict[str, tuple[np.ndarray, float]]:
-    """Clouds `[size, 3]`, each with the radius to search it by."""
+    """Pairs of like clouds `[2, size, 3]`, each with the radius to search it by."""
     random = np.random.default_rng(0)
-    x, y = np.array(np.divmod(np.arange(size), round(size**0.5))) * 2 / size**0.5
-    spread = np.where(random.random((size, 1)) < 0.001, 100, 0.001)
-    surface, scan = ellipsoids(1, size)[0], np.stack([x, y, np.sin(3 * x) * np.cos(2 * y) / 5], -1)
+    steps = np.arange(size) + np.array([[0], [0.5]])
+    x, y = np.array(np.divmod(steps, round(size**0.5))) * 2 / size**0.5
+    spread = np.where(random.random((2, size, 1)) < 0.001, 100, 0.001)
+    surface, scan = ellipsoids(2, size), np.stack([x, y, np.sin(3 * x) * np.cos(2 * y) / 5], -1)
     return {
         "Surface": (surface, radius_for(size)),
-        "Volume": (random.random((size, 3)), (5 / size) ** (1 / 3)),
+        "Volume": (random.random((2, size, 3)), (5 / size) ** (1 / 3)),
         "Scan lines": (scan, radius_for(size)),
-        "Clump and outliers": (random.normal(size=(size, 3)) * spread, radius_for(size)),
-        "Copies of one point": (np.ones((size, 3)), radius_for(size)),
+        "Clump and outliers": (random.normal(size=(2, size, 3)) * spread, radius_for(size)),
+        "Copies of one point": (np.ones((2, size, 3)), radius_for(size)),
         "Surface, fixed radius": (surface, radius_for(GROWING[0])),
         "Scan lines, fixed radius": (scan, radius_for(GROWING[0])),
     }
@@ -161,14 +164,17 @@ def hard_clouds(size: int) -> dict[str, tuple[np.ndarray, float]]:
 def growth(name: str) -> list[str]:
     """How many times as long each op takes, from each of `GROWING` to the next."""
     clouds = [hard_clouds(size)[name] for size in GROWING]
-    works = [our_ops(xyz[None].astype(np.float32), radius) for xyz, radius in clouds]
+    works = [
+        our_ops(pair[:1].astype(np.float32), pair[1:].astype(np.float32), radius)
+        for pair, radius in clouds
+    ]
     cells = [name]
     for title in works[0]:
         timers = {
             str(size): partial(seconds, work[title], min(9, GROWING[-1] // size))
             for size, work in zip(GROWING, works, strict=True)
         }
-        times = in_turns(timers, rounds=5).values()
+        times = in_turns(timers, rounds=3).values()
         cells.append(", ".join(f"{after / before:.1f}" for before, after in pairwise(times)))
     return cells
 
