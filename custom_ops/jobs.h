@@ -93,6 +93,15 @@ struct TopKPoolGrad {
   float* features_grad;
 };
 
+enum class Cells { kNone, kShuffled, kAdjacent };
+
+struct HashOrder {
+  const float* rows;  // [batch, points, channels], with at least three channels
+  int64_t batch, points, channels;
+  Cells cells;
+  int32_t *indices, *lengths, *positions;
+};
+
 // The jobs below fuse the steps around batch normalisation. Vectors have one entry a channel.
 
 struct Matrix {
@@ -177,6 +186,7 @@ struct OctantDense {
   const float* kernel;  // [octants, channels, filters]
   int64_t filters;
   float* y;  // [batch, points, filters]
+  bool bfloat16;  // products with the kernel may round their factors
 };
 
 struct OctantDenseGrad {
@@ -188,6 +198,7 @@ struct OctantDenseGrad {
   OctantRowsGrad rows_grad;
   AffineGrad affine_grad;
   float* kernel_grad;
+  bool bfloat16;
 };
 
 // The jobs below work on edges: a row for each query and each of its k neighbours. No such tensor
@@ -267,6 +278,7 @@ struct ModulatedDense {
   const float* kernel;    // [k, channels, filters]
   int64_t filters;
   float* y;  // [batch, queries, filters]
+  bool bfloat16;
 };
 
 struct ModulatedDenseGrad {
@@ -276,6 +288,7 @@ struct ModulatedDenseGrad {
   const float* y_grad;
   HiddenGrad hidden_grad;
   float *features_grad, *kernel_grad;
+  bool bfloat16;
 };
 
 // y[b, q] = max over j of hidden[b, q, j] @ kernel
@@ -287,6 +300,7 @@ struct DenseMax {
   int32_t* winners;             // the j of each maximum
   bool measure;                 // if not, the statistics are zeros
   CovarianceOutput statistics;  // of hidden
+  bool bfloat16;
 };
 
 struct DenseMaxGrad {

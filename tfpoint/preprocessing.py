@@ -55,8 +55,9 @@ def normalize(raw: tf.Tensor, lengths: tf.Tensor | None, normals: bool = False) 
     xyz, _, radii = coordinates.to_unit_sphere(raw[..., :3], real)
     if normals:
         extra = tf.concat([tf.math.l2_normalize(extra[..., :3], axis=-1), extra[..., 3:]], axis=-1)
-    points = tf.where(real[..., None], tf.concat([xyz, extra], axis=-1), 0.0)
-    return Normalized(points, real, hash_order(points, real), radii)
+    points = tf.concat([xyz, extra], axis=-1)
+    order = hash_order(tf.where(real[..., None], points, np.nan))
+    return Normalized(tf.where(real[..., None], points, 0.0), real, order, radii)
 
 
 def sample(clouds: Normalized, num_points: int) -> tuple[tf.Tensor, tf.Tensor]:

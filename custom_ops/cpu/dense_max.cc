@@ -7,6 +7,7 @@
 
 #include "cpu/covariance-inl.h"
 #include "cpu/edges-inl.h"
+#include "cpu/products-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tfpoint::cpu::HWY_NAMESPACE {
@@ -34,14 +35,15 @@ class Forward {
         edges_(job.hidden.powers.edges),
         kernel_(kernel),
         hidden_(job.hidden, MostEdges(edges_)),
-        products_(MostEdges(edges_), job.filters) {}
+        candidates_(MostEdges(edges_), job.filters),
+        products_(job.bfloat16) {}
 
   void Run(int64_t task) {
     Stretches(edges_).ForEachChunk(task, [&](Chunk chunk) HWY_ATTR {
       MakeActivated(hidden_, chunk);
-      Multiply(hidden_.values, chunk.size(), kernel_, products_);
+      products_.Multiply(hidden_.values, chunk.size(), kernel_, candidates_);
       for (int64_t i = 0; i < chunk.queries.size(); ++i) {
-        Pool(products_[i * edges_.k], chunk.cloud * edges_.queries + chunk.queries.begin + i);
+        Pool(candidates_[i * edges_.k], chunk.cloud * edges_.queries + chunk.queries.begin + i);
       }
       if (job_.measure) sums.Add(hidden_.values, chunk.size());
     });
@@ -52,7 +54,7 @@ class Forward {
  private:
   // The sum is there to pass on a NaN, which the comparisons would drop.
   HWY_INLINE void Pool(const float* rows, int64_t query) const {
-    const int64_t k = edges_.k, stride = products_.stride(), at = query * job_.filters;
+    const int64_t k = edges_.k, stride = candidates_.stride(), at = query * job_.filters;
     ForEachPart(job_.filters, [&](auto part, int64_t f) HWY_ATTR {
       Floats best = hn::Load(kFloats, rows + f), sum = best;
       Ints winner = hn::Zero(kInts);
@@ -72,7 +74,8 @@ class Forward {
   const Edges edges_;
   const Tile& kernel_;
   HiddenRows hidden_;
-  Tile products_;
+  Tile candidates_;
+  Products products_;
 };
 
 class Backward {
@@ -169,7 +172,8 @@ class Backward {
 }  // namespace
 
 void Compute(const DenseMax& job, const Threads& threads) {
-  const Tile kernel = Tile::Of(job.kernel, job.hidden.linear.outputs, job.filters);
+  const Tile kernel =
+      Products(job.bfloat16).Weights(Tile::Of(job.kernel, job.hidden.linear.outputs, job.filters));
   const auto workers = threads.Deal(Stretches(job.hidden.powers.edges).count(),
                                     [&]() HWY_ATTR { return Forward(job, kernel); });
   for (size_t i = 1; i < workers.size(); ++i) workers[0]->sums.Add(workers[i]->sums);

@@ -15,6 +15,7 @@ void Run(const GatherGrad&, const Threads&);
 void Run(const InverseDistanceWeights&, const Threads&);
 void Run(const TopKPool&, const Threads&);
 void Run(const TopKPoolGrad&, const Threads&);
+void Run(const HashOrder&, const Threads&);
 void Run(const Moments&, const Threads&);
 void Run(const MomentsGrad&, const Threads&);
 void Run(const ScaleShiftRelu&, const Threads&);

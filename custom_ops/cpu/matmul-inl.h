@@ -34,7 +34,30 @@ struct Panel {
   int64_t row_stride = kPanelWidth;
 };
 
-template <int kVectors, bool kAccumulate>
+// Some processors multiply bfloat16 twice as fast as float32: a lane then holds a pair of them, and
+// one instruction adds both products to a float32 sum.
+constexpr bool kMayHavePairs = HWY_TARGET == HWY_AVX3;
+
+// Rounds to the nearest, and a tie away from zero.
+HWY_INLINE Floats Pair(Floats low, Floats high) {
+  const hn::RebindToUnsigned<FloatTag> bits;
+  const auto half = hn::Set(bits, 0x8000), upper = hn::Set(bits, 0xFFFF0000);
+  return hn::BitCast(kFloats, hn::OrAnd(hn::ShiftRight<16>(hn::Add(hn::BitCast(bits, low), half)),
+                                        hn::Add(hn::BitCast(bits, high), half), upper));
+}
+
+template <bool kPairs>
+HWY_INLINE Floats AddProducts(Floats a, Floats b, Floats sum) {
+#if HWY_TARGET == HWY_AVX3
+  if (kPairs) {  // Its intrinsic would need every kernel compiled for one more target.
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    return sum;
+  }
+#endif
+  return hn::MulAdd(a, b, sum);
+}
+
+template <int kVectors, bool kAccumulate, bool kPairs>
 HWY_INLINE void MultiplyTile(LeftFactor a, int64_t depth, Panel panel, float* c, int64_t c_stride) {
   Floats sums[kTileRows][kVectors];
   HWY_UNROLL(8)
@@ -55,7 +78,7 @@ HWY_INLINE void MultiplyTile(LeftFactor a, int64_t depth, Panel panel, float* c,
     for (int i = 0; i < kTileRows; ++i) {
       const Floats left = hn::Set(kFloats, a.data[i * a.row_stride + k * a.depth_stride]);
       HWY_UNROLL(4)
-      for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::MulAdd(left, b[v], sums[i][v]);
+      for (int v = 0; v < kVectors; ++v) sums[i][v] = AddProducts<kPairs>(left, b[v], sums[i][v]);
     }
   }
   HWY_UNROLL(8)
@@ -69,39 +92,19 @@ HWY_INLINE void MultiplyTile(LeftFactor a, int64_t depth, Panel panel, float* c,
 
 // c[rows, width] = (or +=) a[rows, depth] @ panel[depth, kPanelWidth].
 // It works in whole tiles, so `a` and `c` need room for rows and columns past those asked for.
-template <bool kAccumulate>
+template <bool kAccumulate, bool kPairs = false>
 HWY_NOINLINE void MultiplyPanel(LeftFactor a, int64_t rows, int64_t depth, Panel panel,
                                 int64_t width, float* c, int64_t c_stride) {
   for (int64_t i = 0; i < rows; i += kTileRows) {
     const LeftFactor tile{a.data + i * a.row_stride, a.row_stride, a.depth_stride};
     if (width <= 2 * kLanes) {
-      MultiplyTile<2, kAccumulate>(tile, depth, panel, c + i * c_stride, c_stride);
+      MultiplyTile<2, kAccumulate, kPairs>(tile, depth, panel, c + i * c_stride, c_stride);
     } else {
-      MultiplyTile<kTileVectors, kAccumulate>(tile, depth, panel, c + i * c_stride, c_stride);
+      MultiplyTile<kTileVectors, kAccumulate, kPairs>(tile, depth, panel, c + i * c_stride,
+                                                      c_stride);
     }
   }
 }
-
-// Matrices of one shape, each cut into panels of kPanelWidth columns and padded with zeros.
-class Panels {
- public:
-  Panels(int64_t matrices, int64_t rows, int64_t columns)
-      : count_(CeilDiv(columns, kPanelWidth)),
-        panel_size_(RoundUp(rows, kTileRows) * kPanelWidth),
-        data_(matrices * count_ * panel_size_) {}
-
-  int64_t panel_size() const { return panel_size_; }
-  const float* at(int64_t matrix, int64_t panel) const { return &data_[Start(matrix, panel)]; }
-  float* at(int64_t matrix, int64_t panel) { return &data_[Start(matrix, panel)]; }
-
- private:
-  int64_t Start(int64_t matrix, int64_t panel) const {
-    return (matrix * count_ + panel) * panel_size_;
-  }
-
-  int64_t count_, panel_size_;
-  Buffer<float> data_;
-};
 
 }  // namespace tfpoint::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

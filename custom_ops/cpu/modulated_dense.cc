@@ -5,6 +5,7 @@
 #include "hwy/foreach_target.h"
 
 #include "cpu/edges-inl.h"
+#include "cpu/products-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tfpoint::cpu::HWY_NAMESPACE {
@@ -17,7 +18,9 @@ std::vector<Tile> KernelTiles(const Job& job, Tile (*load)(const float*, int64_t
   const int64_t channels = job.hidden.linear.outputs;
   std::vector<Tile> tiles(job.hidden.powers.edges.k, Tile(0, 0));
   threads.ForEach(tiles.size(), [&](int64_t slot) {
-    tiles[slot] = load(job.kernel + slot * channels * job.filters, channels, job.filters);
+    tiles[slot] =
+        Products(job.bfloat16)
+            .Weights(load(job.kernel + slot * channels * job.filters, channels, job.filters));
   });
   return tiles;
 }
@@ -28,7 +31,8 @@ class Forward {
       : job_(job),
         kernel_(kernel),
         hidden_(job.hidden, kChunkEdges),
-        y_(kChunkEdges, job.filters) {}
+        y_(kChunkEdges, job.filters),
+        products_(job.bfloat16) {}
 
   void Run(int64_t cloud, Span queries) {
     const Edges& edges = job_.hidden.powers.edges;
@@ -37,7 +41,7 @@ class Forward {
       const Chunk chunk{cloud, queries, {slot, slot + 1}};
       hidden_.Make(chunk);
       Modulate(chunk);
-      Multiply<true>(hidden_.values, chunk.size(), kernel_[slot], y_);
+      products_.Multiply<true>(hidden_.values, chunk.size(), kernel_[slot], y_);
     }
     y_.Store({0, queries.size()}, job_.y + (cloud * edges.queries + queries.begin) * job_.filters);
   }
@@ -58,6 +62,7 @@ class Forward {
   const std::vector<Tile>& kernel_;
   HiddenRows hidden_;
   Tile y_;
+  Products products_;
 };
 
 class Backward {
@@ -69,7 +74,8 @@ class Backward {
         hidden_(job.hidden, kChunkEdges, job.hidden_grad),
         y_grad_(kChunkEdges, job.filters),
         grads_(kChunkEdges, channels_),
-        kernel_grad_(transposed_kernel.size(), Tile(channels_, job.filters)) {}
+        kernel_grad_(transposed_kernel.size(), Tile(channels_, job.filters)),
+        products_(job.bfloat16) {}
 
   void Run(int64_t cloud) {
     const Edges& edges = job_.hidden.powers.edges;
@@ -82,9 +88,9 @@ class Backward {
       for (int64_t slot = 0; slot < edges.k; ++slot) {
         const Chunk chunk{cloud, blocks[i], {slot, slot + 1}};
         hidden_.Make(chunk);
-        Multiply(y_grad_, count, transposed_kernel_[slot], grads_);
+        products_.Multiply(y_grad_, count, transposed_kernel_[slot], grads_);
         BackThroughProduct(chunk);
-        AddOuterProducts(hidden_.values, y_grad_, count, kernel_grad_[slot]);
+        products_.AddOuterProducts(hidden_.values, y_grad_, count, kernel_grad_[slot]);
         hidden_.AddGradient(chunk, grads_);
       }
     }
@@ -125,6 +131,7 @@ class Backward {
   HiddenRowsWithGrad hidden_;
   Tile y_grad_, grads_;
   std::vector<Tile> kernel_grad_;
+  Products products_;
 };
 
 }  // namespace

@@ -8,8 +8,8 @@
 #include "cpu/dispatch.h"
 #include "hwy/foreach_target.h"
 
-#include "cpu/matmul-inl.h"
 #include "cpu/octant_rows-inl.h"
+#include "cpu/products-inl.h"
 #include "cpu/statistics-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -20,27 +20,24 @@ namespace {
 constexpr int kTerms = kOctants + 1;
 constexpr int64_t kChunkRows = 16 * kTileRows;
 
-// kernel[o], or its transpose, as right factors; matrix kOwnRow is the sum of the others.
-Panels PackKernel(const float* kernel, int64_t channels, int64_t filters, bool transpose,
-                  const Threads& threads) {
-  const int64_t depth = transpose ? filters : channels, depth_stride = transpose ? 1 : filters;
-  const int64_t column_stride = transpose ? filters : 1;
-  const Blocks columns{transpose ? channels : filters, kPanelWidth};
-  Panels packed(kTerms, depth, columns.total);
-  threads.ForEach(columns.count(), [&](int64_t panel) HWY_ATTR {
-    const Span span = columns[panel];
+// A band of each kernel[o]'s rows as a right factor, through `load`. Term kOwnRow is their sum.
+template <class Job>
+std::vector<Tile> KernelTerms(const Job& job, Span band,
+                              Tile (*load)(const float*, int64_t, int64_t),
+                              const Threads& threads) {
+  const int64_t size = band.size() * job.filters, step = job.rows.channels * job.filters;
+  const float* kernel = job.kernel + band.begin * job.filters;
+  std::vector<Tile> terms(kTerms, Tile(0, 0));
+  threads.ForEach(kTerms, [&](int64_t task) HWY_ATTR {
+    const int64_t term = kOwnRow - task;  // the longest task first
+    Buffer<float> sum(term == kOwnRow ? size : 0);
     for (int octant = 0; octant < kOctants; ++octant) {
-      const float* source = kernel + octant * channels * filters + span.begin * column_stride;
-      float* target = packed.at(octant, panel);
-      for (int64_t k = 0; k < depth; ++k) {
-        for (int64_t j = 0; j < span.size(); ++j) {
-          target[k * kPanelWidth + j] = source[k * depth_stride + j * column_stride];
-        }
-      }
-      AddRow(target, packed.panel_size(), packed.at(kOwnRow, panel));
+      AddRow(kernel + octant * step, sum.size(), sum.data());
     }
+    const float* source = term == kOwnRow ? sum.data() : kernel + term * step;
+    terms[term] = Products(job.bfloat16).Weights(load(source, band.size(), job.filters));
   });
-  return packed;
+  return terms;
 }
 
 // For a tile of points: which of them need each term, and h[own] (zero where it goes unused).
@@ -109,64 +106,66 @@ class Forward {
  public:
   static constexpr int64_t kTilePoints = 256;
 
-  Forward(const OctantDense& job, const Panels& kernel)
+  Forward(const OctantDense& job, const std::vector<Tile>& kernel)
       : job_(job),
         kernel_(kernel),
-        stride_(PaddedStride(job.rows.channels)),
-        plan_(kTilePoints, stride_),
-        factors_(kChunkRows * stride_),
-        products_(kChunkRows * kPanelWidth) {}
+        plan_(kTilePoints, PaddedStride(job.rows.channels)),
+        factors_(kChunkRows, job.rows.channels),
+        terms_(kChunkRows, job.filters),
+        products_(job.bfloat16) {}
 
   void Run(int64_t cloud, Span tile) {
     const int64_t channels = job_.rows.channels, filters = job_.filters;
     const CloudRows rows(job_.rows, cloud, {0, channels});
-    const Blocks panels{filters, kPanelWidth};
     float* y = job_.y + cloud * job_.rows.points * filters;
     std::fill(y + tile.begin * filters, y + tile.end * filters, 0.0f);
     plan_.Make(rows, job_.affine, tile);
     plan_.ForEachChunk([&](int term, const int32_t* points, int64_t count) HWY_ATTR {
       for (int64_t i = 0; i < count; ++i) {
-        plan_.WriteFactor(rows, job_.affine, points[i], term, &factors_[i * stride_],
+        plan_.WriteFactor(rows, job_.affine, points[i], term, factors_[i],
                           [](auto, int64_t, auto) HWY_ATTR {});
       }
-      for (int64_t panel = 0; panel < panels.count(); ++panel) {
-        const Span span = panels[panel];
-        MultiplyPanel<false>({factors_.data(), stride_, 1}, count, channels,
-                             {kernel_.at(term, panel)}, span.size(), products_.data(), kPanelWidth);
-        for (int64_t i = 0; i < count; ++i) {
-          AddRow(&products_[i * kPanelWidth], span.size(), y + points[i] * filters + span.begin);
-        }
-      }
+      products_.Multiply(factors_, count, kernel_[term], terms_);
+      for (int64_t i = 0; i < count; ++i) AddRow(terms_[i], filters, y + points[i] * filters);
     });
   }
 
  private:
   const OctantDense job_;
-  const Panels& kernel_;
-  const int64_t stride_;
+  const std::vector<Tile>& kernel_;
   TilePlan plan_;
-  Buffer<float> factors_, products_;
+  Tile factors_, terms_;
+  Products products_;
 };
 
-// Works on a band of h's channels, in whole panels, whose gradients no other thread touches.
+// Works on a band of h's channels, whose gradients no other thread touches in these clouds.
 class Backward {
  public:
   static constexpr int64_t kTilePoints = 256;
 
-  Backward(const OctantDenseGrad& job, const Panels& transposed_kernel, Span band,
-           Panels& kernel_grad)
+  Backward(const OctantDenseGrad& job, const std::vector<Tile>& transposed_kernel, Span band)
       : job_(job),
         transposed_kernel_(transposed_kernel),
-        kernel_grad_(kernel_grad),
         band_(band),
         affine_{job.affine.scale + band.begin, job.affine.shift + band.begin},
-        stride_(PaddedStride(band.size())),
-        y_stride_(PaddedStride(job.filters)),
-        plan_(kTilePoints, stride_),
-        y_grads_(kChunkRows * y_stride_),
-        values_(kChunkRows * stride_),
-        factors_(values_.size()),
-        own_grads_(kTilePoints * stride_) {}
+        plan_(kTilePoints, PaddedStride(band.size())),
+        y_grads_(kChunkRows, job.filters),
+        values_(kChunkRows, band.size()),
+        factors_(kChunkRows, band.size()),
+        own_grads_(kTilePoints, band.size()),
+        products_(job.bfloat16) {
+    for (int term = 0; term < kTerms; ++term) kernel_grad_.emplace_back(band.size(), job.filters);
+  }
+
+  // The own row's term belongs to every octant.
+  void AddKernelGrad(int octant) const {
+    float* target = job_.kernel_grad + (octant * job_.rows.channels + band_.begin) * job_.filters;
+    for (int64_t c = 0; c < band_.size(); ++c) {
+      for (int term : {octant, kOwnRow}) {
+        AddRow(kernel_grad_[term][c], job_.filters, target + c * job_.filters);
+      }
+    }
+  }
 
   void Run(int64_t cloud, float* shift_sums, float* scale_sums) {
     const CloudRows rows(job_.rows, cloud, band_);
@@ -176,12 +175,14 @@ class Backward {
     const Blocks tiles{job_.rows.points, kTilePoints};
     for (int64_t t = 0; t < tiles.count(); ++t) {
       plan_.Make(rows, affine_, tiles[t]);
-      std::fill_n(own_grads_.begin(), tiles[t].size() * stride_, 0.0f);
+      own_grads_.Clear();
       plan_.ForEachChunk([&](int term, const int32_t* points, int64_t count) HWY_ATTR {
         LoadChunk(rows, cloud, term, points, count);
-        Multiply(term, count);
+        products_.AddOuterProducts(factors_, y_grads_, count, kernel_grad_[term]);
+        // The factors give way to their gradients.
+        products_.Multiply(y_grads_, count, transposed_kernel_[term], factors_);
         for (int64_t i = 0; i < count; ++i) {
-          float* own_grad = &own_grads_[(points[i] - tiles[t].begin) * stride_];
+          float* own_grad = own_grads_[points[i] - tiles[t].begin];
           ScatterRow(rows, points[i], term, i, own_grad, shift_sums + band_.begin,
                      scale_sums + band_.begin);
         }
@@ -194,29 +195,16 @@ class Backward {
                  int64_t count) {
     const float* y_grad = job_.y_grad + cloud * job_.rows.points * job_.filters;
     for (int64_t i = 0; i < count; ++i) {
-      CopyRow(y_grad + points[i] * job_.filters, job_.filters, &y_grads_[i * y_stride_]);
-      float* value = &values_[i * stride_];
-      plan_.WriteFactor(rows, affine_, points[i], term, &factors_[i * stride_],
+      CopyRow(y_grad + points[i] * job_.filters, job_.filters, y_grads_[i]);
+      float* value = values_[i];
+      plan_.WriteFactor(rows, affine_, points[i], term, factors_[i],
                         [=](auto d, int64_t c, auto x) HWY_ATTR { hn::StoreU(x, d, value + c); });
-    }
-  }
-
-  // Adds to the kernel's gradient, then replaces the factors with their gradients.
-  void Multiply(int term, int64_t count) {
-    const Blocks panels{band_.size(), kPanelWidth};
-    for (int64_t p = 0; p < panels.count(); ++p) {
-      const int64_t panel = band_.begin / kPanelWidth + p, width = panels[p].size();
-      float* factors = &factors_[panels[p].begin];
-      MultiplyPanel<true>({y_grads_.data(), 1, y_stride_}, job_.filters, count, {factors, stride_},
-                          width, kernel_grad_.at(term, panel), kPanelWidth);
-      MultiplyPanel<false>({y_grads_.data(), y_stride_, 1}, count, job_.filters,
-                           {transposed_kernel_.at(term, panel)}, width, factors, stride_);
     }
   }
 
   HWY_INLINE void ScatterRow(const CloudRows& rows, int32_t point, int term, int64_t i,
                              float* own_grad, float* shift_sums, float* scale_sums) {
-    const float *value = &values_[i * stride_], *factor_grad = &factors_[i * stride_];
+    const float *value = values_[i], *factor_grad = factors_[i];
     const Affine affine = affine_;
     rows.AddGradient(point, term, job_.rows_grad, [=](auto d, int64_t c) HWY_ATTR {
       auto h_grad = hn::LoadU(d, factor_grad + c);
@@ -230,39 +218,19 @@ class Backward {
   }
 
   const OctantDenseGrad job_;
-  const Panels& transposed_kernel_;
-  Panels& kernel_grad_;
+  const std::vector<Tile>& transposed_kernel_;
   const Span band_;
   const Affine affine_;
-  const int64_t stride_, y_stride_;
   TilePlan plan_;
-  Buffer<float> y_grads_, values_, factors_, own_grads_;
+  Tile y_grads_, values_, factors_, own_grads_;
+  std::vector<Tile> kernel_grad_;
+  Products products_;
 };
-
-// Adds up the shares' transposed gradients. The own row's term belongs to every octant.
-void UnpackKernelGrad(const OctantDenseGrad& job, std::vector<Panels>& shares, int64_t panel) {
-  Panels& total = shares[0];
-  for (size_t share = 1; share < shares.size(); ++share) {
-    for (int term = 0; term < kTerms; ++term) {
-      AddRow(shares[share].at(term, panel), total.panel_size(), total.at(term, panel));
-    }
-  }
-  const Span span = Blocks{job.rows.channels, kPanelWidth}[panel];
-  for (int octant = 0; octant < kOctants; ++octant) {
-    float* source = total.at(octant, panel);
-    AddRow(total.at(kOwnRow, panel), total.panel_size(), source);
-    float* target = job.kernel_grad + (octant * job.rows.channels + span.begin) * job.filters;
-    for (int64_t c = 0; c < span.size(); ++c) {
-      for (int64_t f = 0; f < job.filters; ++f)
-        target[c * job.filters + f] = source[f * kPanelWidth + c];
-    }
-  }
-}
 
 }  // namespace
 
 void Compute(const OctantDense& job, const Threads& threads) {
-  const Panels kernel = PackKernel(job.kernel, job.rows.channels, job.filters, false, threads);
+  const std::vector<Tile> kernel = KernelTerms(job, {0, job.rows.channels}, Tile::Of, threads);
   const Blocks tiles{job.rows.points, Forward::kTilePoints};
   threads.Share(job.rows.batch * tiles.count(), [&](Tasks& tasks) HWY_ATTR {
     Forward forward(job, kernel);
@@ -273,24 +241,26 @@ void Compute(const OctantDense& job, const Threads& threads) {
 
 void Compute(const OctantDenseGrad& job, const Threads& threads) {
   const int64_t batch = job.rows.batch, channels = job.rows.channels;
-  const int64_t panels = CeilDiv(channels, kPanelWidth);
-  const Panels kernel = PackKernel(job.kernel, channels, job.filters, true, threads);
   // The clouds are dealt into shares, each with its own gradient for the kernel, and dealt
   // beforehand so that sums are taken in one order. Spare threads split the channels as well.
   const int64_t shares = std::clamp<int64_t>(batch, 1, threads.count());
-  const Blocks bands{channels, CeilDiv(panels, threads.count() / shares) * kPanelWidth};
-  std::vector<Panels> kernel_grads;
-  for (int64_t share = 0; share < shares; ++share)
-    kernel_grads.emplace_back(kTerms, job.filters, channels);
+  const Blocks bands{channels, RoundUp(CeilDiv(channels, threads.count() / shares), kPanelWidth)};
+  std::vector<std::vector<Tile>> kernels;
+  for (int64_t band = 0; band < bands.count(); ++band) {
+    kernels.push_back(KernelTerms(job, bands[band], Tile::OfTranspose, threads));
+  }
   ChannelSums sums(batch, channels);
-  threads.ForEach(shares * bands.count(), [&](int64_t task) HWY_ATTR {
-    const int64_t share = task % shares;
-    Backward backward(job, kernel, bands[task / shares], kernel_grads[share]);
-    for (int64_t cloud = share; cloud < batch; cloud += shares) {
-      backward.Run(cloud, sums.first(cloud), sums.second(cloud));
+  std::vector<std::unique_ptr<Backward>> workers(shares * bands.count());
+  threads.ForEach(workers.size(), [&](int64_t task) HWY_ATTR {
+    workers[task] = std::make_unique<Backward>(job, kernels[task / shares], bands[task / shares]);
+    for (int64_t cloud = task % shares; cloud < batch; cloud += shares) {
+      workers[task]->Run(cloud, sums.first(cloud), sums.second(cloud));
     }
   });
-  threads.ForEach(panels, [&](int64_t panel) { UnpackKernelGrad(job, kernel_grads, panel); });
+  threads.ForEach(kOctants, [&](int64_t octant) {
+    std::fill_n(job.kernel_grad + octant * channels * job.filters, channels * job.filters, 0.0f);
+    for (const auto& worker : workers) worker->AddKernelGrad(octant);
+  });
   sums.WriteAffineGrad(channels, job.affine_grad);
 }
 

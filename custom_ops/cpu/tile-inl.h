@@ -29,8 +29,12 @@ class Tile {
 
   static Tile OfTranspose(const float* source, int64_t rows, int64_t columns) {
     Tile tile(columns, rows);
-    for (int64_t i = 0; i < rows; ++i) {
-      for (int64_t j = 0; j < columns; ++j) tile[j][i] = source[i * columns + j];
+    for (int64_t top = 0; top < rows; top += 16) {  // a cache line of the tile at a time
+      for (int64_t j = 0; j < columns; ++j) {
+        for (int64_t i = top; i < std::min(top + 16, rows); ++i) {
+          tile[j][i] = source[i * columns + j];
+        }
+      }
     }
     return tile;
   }
@@ -68,21 +72,22 @@ class Tile {
 };
 
 // The first `count` rows of c = (or +=) a @ b.
-template <bool kAccumulate = false>
+template <bool kAccumulate = false, bool kPairs = false>
 HWY_INLINE void Multiply(const Tile& a, int64_t count, const Tile& b, Tile& c) {
   for (int64_t j = 0; j < b.columns(); j += kPanelWidth) {
-    MultiplyPanel<kAccumulate>({a[0], a.stride(), 1}, count, b.rows(), {b[0] + j, b.stride()},
-                               b.columns() - j, c[0] + j, c.stride());
+    MultiplyPanel<kAccumulate, kPairs>({a[0], a.stride(), 1}, count, b.rows(),
+                                       {b[0] + j, b.stride()}, b.columns() - j, c[0] + j,
+                                       c.stride());
   }
 }
 
 // c += transpose(a) @ b, over their first `count` rows. kLower may skip what is above the diagonal.
-template <bool kLower = false>
+template <bool kLower = false, bool kPairs = false>
 HWY_INLINE void AddOuterProducts(const Tile& a, const Tile& b, int64_t count, Tile& c) {
   for (int64_t j = 0; j < c.columns(); j += kPanelWidth) {
     const int64_t top = kLower ? j : 0;
-    MultiplyPanel<true>({a[0] + top, 1, a.stride()}, c.rows() - top, count, {b[0] + j, b.stride()},
-                        c.columns() - j, c[top] + j, c.stride());
+    MultiplyPanel<true, kPairs>({a[0] + top, 1, a.stride()}, c.rows() - top, count,
+                                {b[0] + j, b.stride()}, c.columns() - j, c[top] + j, c.stride());
   }
 }
 

@@ -3,6 +3,10 @@
 #include <atomic>
 #include <initializer_list>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 namespace {
 
 // The features are those that Highway compiles its AVX2 and AVX3 targets with.
@@ -32,6 +36,18 @@ int TfpointVectorBits() {
     if (bits <= widest && bits <= limit) return bits;
   }
   return 128;
+}
+
+bool MultipliesBfloat16() {
+#ifdef __x86_64__
+  static const bool has_avx512_bf16 = [] {
+    unsigned eax, ebx, ecx, edx;
+    return __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax >> 5 & 1);
+  }();
+  return has_avx512_bf16;
+#else
+  return false;
+#endif
 }
 
 void TfpointLimitVectorBits(int bits) { limit = bits; }

@@ -8,3 +8,5 @@ __attribute__((visibility("default"))) int TfpointVectorBits();
 
 __attribute__((visibility("default"))) void TfpointLimitVectorBits(int bits);
 }
+
+bool MultipliesBfloat16();

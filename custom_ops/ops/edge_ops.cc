@@ -79,10 +79,10 @@ const Port kSlotKernel{"kernel", {"K", "C", "filters"}};
 const Signature kModulatedDense{kHidden + Ports{kFeatures, kSlotKernel}, {kQueryY}};
 
 ModulatedDense DescribeModulatedDense(Call& call) {
-  return {ReadHidden(call), call.Input("features"), call.Input("kernel"), call.Size("filters"),
-          call.Output("y")};
+  return {ReadHidden(call),     call.Input("features"), call.Input("kernel"),
+          call.Size("filters"), call.Output("y"),       ReadBfloat16(call)};
 }
-TFPOINT_FUSED_OP(ModulatedDense);
+TFPOINT_FUSED_OP(ModulatedDense, kBfloat16);
 
 const Signature kModulatedDenseGrad{
     kModulatedDense.inputs + Ports{Like(kQueryY, "y_grad")},
@@ -96,9 +96,10 @@ ModulatedDenseGrad DescribeModulatedDenseGrad(Call& call) {
           call.Input("y_grad"),
           AllocateHiddenGrad(call),
           call.Output("features_grad"),
-          call.Output("kernel_grad")};
+          call.Output("kernel_grad"),
+          ReadBfloat16(call)};
 }
-TFPOINT_FUSED_OP(ModulatedDenseGrad);
+TFPOINT_FUSED_OP(ModulatedDenseGrad, kBfloat16);
 
 const Port kSharedKernel{"kernel", {"C", "filters"}};
 const Port kChannelPairs{"covariance", {"C", "C"}};
@@ -112,9 +113,10 @@ DenseMax DescribeDenseMax(Call& call) {
           call.Output("y"),
           call.Output<int32_t>("winners"),
           call.Attribute<bool>("measure"),
-          AllocateCovariance(call)};
+          AllocateCovariance(call),
+          ReadBfloat16(call)};
 }
-TFPOINT_FUSED_OP(DenseMax, "measure: bool");
+TFPOINT_FUSED_OP(DenseMax, "measure: bool", kBfloat16);
 
 const Signature kDenseMaxGrad{
     kDenseMax.inputs + Ports{Like(kQueryY, "y_grad"), Like(kQueryY, "winners"),

@@ -23,15 +23,18 @@ inline MomentsUpstream ReadUpstream(const Call& call) {
   return {call.Input("mean"), call.Input("mean_grad"), call.Input("variance_grad")};
 }
 
+constexpr char kBfloat16[] = "rounded: bool = false";
+inline bool ReadBfloat16(const Call& call) { return call.Attribute<bool>("rounded"); }
+
 // Every port of these ops is one float32 tensor, except the indices and the optional addend.
 inline std::string Typed(const Port& port) {
   return port.name + (port.name == "indices" || port.name == "winners" ? ": int32" : ": float");
 }
 
 template <const Signature& kSignature>
-tf::InitOnStartupMarker Register(const char* name, const char* attribute = nullptr) {
+tf::InitOnStartupMarker Register(const char* name, std::vector<const char*> attributes) {
   tf::register_op::OpDefBuilderWrapper op(name);
-  if (attribute) op.Attr(attribute);
+  for (const char* attribute : attributes) op.Attr(attribute);
   for (const Port& port : kSignature.inputs) {
     if (port.name == "addend") {
       op.Input("addend: has_addend * float").Attr("has_addend: int >= 0");
@@ -44,7 +47,7 @@ tf::InitOnStartupMarker Register(const char* name, const char* attribute = nullp
 }
 
 #define TFPOINT_FUSED_OP(Job, ...)                                                               \
-  [[maybe_unused]] const auto registered##Job = Register<k##Job>("Tfpoint" #Job, ##__VA_ARGS__); \
+  [[maybe_unused]] const auto registered##Job = Register<k##Job>("Tfpoint" #Job, {__VA_ARGS__}); \
   TFPOINT_CPU_KERNEL(Job)
 
 }  // namespace tfpoint

@@ -103,10 +103,10 @@ const Port kY{"y", {"B", "N", "filters"}};
 const Signature kOctantDense{kRows + kAffine + Ports{kKernel}, {kY}};
 
 OctantDense DescribeOctantDense(Call& call) {
-  return {ReadRows(call), ReadAffine(call), call.Input("kernel"), call.Size("filters"),
-          call.Output("y")};
+  return {ReadRows(call),       ReadAffine(call), call.Input("kernel"),
+          call.Size("filters"), call.Output("y"), ReadBfloat16(call)};
 }
-TFPOINT_FUSED_OP(OctantDense);
+TFPOINT_FUSED_OP(OctantDense, kBfloat16);
 
 const Signature kOctantDenseGrad{kOctantDense.inputs + Ports{Like(kY, "y_grad")},
                                  kRowsGrad + kAffineGrad + Ports{Like(kKernel, "kernel_grad")}};
@@ -115,9 +115,10 @@ OctantDenseGrad DescribeOctantDenseGrad(Call& call) {
   return {ReadRows(call),           ReadAffine(call),
           call.Input("kernel"),     call.Size("filters"),
           call.Input("y_grad"),     {call.Output("table_grad"), call.Output("centers_grad")},
-          AllocateAffineGrad(call), call.Output("kernel_grad")};
+          AllocateAffineGrad(call), call.Output("kernel_grad"),
+          ReadBfloat16(call)};
 }
-TFPOINT_FUSED_OP(OctantDenseGrad);
+TFPOINT_FUSED_OP(OctantDenseGrad, kBfloat16);
 
 }  // namespace
 }  // namespace tfpoint

@@ -239,6 +239,34 @@ REGISTER_OP("TfpointTopKPoolGrad")
     .SetShapeFn(ShapesOf<kTopKPoolGrad>);
 TFPOINT_KERNELS(TopKPoolGrad, .HostMemory("num_points"));
 
+const Signature kHashOrder{
+    {{"rows", {"B", "N", "C"}}},
+    {{"indices", {"B", "N"}}, {"lengths", {"B"}}, {"positions", {"B", "N"}}}};
+
+REGISTER_OP("TfpointHashOrder")
+    .Input("rows: float")
+    .Attr("cells: {'none', 'shuffled', 'adjacent'}")
+    .Output("indices: int32")
+    .Output("lengths: int32")
+    .Output("positions: int32")
+    .SetShapeFn(ShapesOf<kHashOrder>);
+
+HashOrder DescribeHashOrder(Call& call) {
+  if (call.Size("C") < 3) throw std::invalid_argument("rows must have at least three channels.");
+  const auto cells = call.Attribute<std::string>("cells");
+  return {call.Input("rows"),
+          call.Size("B"),
+          call.Size("N"),
+          call.Size("C"),
+          cells == "none"       ? Cells::kNone
+          : cells == "shuffled" ? Cells::kShuffled
+                                : Cells::kAdjacent,
+          call.Output<int32_t>("indices"),
+          call.Output<int32_t>("lengths"),
+          call.Output<int32_t>("positions")};
+}
+TFPOINT_CPU_KERNEL(HashOrder);
+
 }  // namespace
 }  // namespace tfpoint
 

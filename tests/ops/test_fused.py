@@ -5,7 +5,7 @@ import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 from support import check_gradients
 
-from tfpoint.ops import fused
+from tfpoint.ops import edges, fused
 
 
 def normal(random, *shapes):
@@ -102,3 +102,28 @@ def test_cpu_gradients_are_deterministic(cpu_backend, random):
     for _ in range(3):
         for again, expected in zip(gradients(), first, strict=True):
             assert_array_equal(again, expected)
+
+
+@pytest.mark.parametrize("width", [5, 37, 64, 130])
+@pytest.mark.parametrize("step", ["octants", "modulated", "max"])
+def test_bfloat16_products_are_those_of_float32_to_its_rounding(random, step, width):
+    indices, (table, centers, gamma, kernel) = octant_inputs(random, 3, 101, 2, width, width + 3)
+    near, matrix = indices[..., 0], tf.constant(normal(random, (2, 4, width))[0])
+
+    def run(dtype):
+        inputs = [tf.constant(centers), tf.constant(kernel)]
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            x, weights = inputs[0], tf.cast(inputs[1], dtype)
+            powers = edges.relu_powers(edges.Edges(x[..., :4], x[..., 1:5], near), 2)
+            y = {
+                "octants": lambda: octant_step(indices, table, x, gamma, weights),
+                "modulated": lambda: edges.modulated_dense(powers, matrix, gamma, x, near, weights),
+                "max": lambda: edges.dense_max(powers, matrix, gamma, weights[0], False)[0],
+            }[step]()
+        # Rounding may pick another winner of the max.
+        return [y] if step == "max" else [y, *tape.gradient(y, inputs, tf.sin(y * 0 + x[..., :1]))]
+
+    with tf.device("CPU"):
+        for rounded, exact in zip(run(tf.bfloat16), run(tf.float32), strict=True):
+            assert 0 < np.linalg.norm(rounded - exact) < 0.01 * np.linalg.norm(exact)

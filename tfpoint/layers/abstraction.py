@@ -62,7 +62,7 @@ class PooledMLP(PointLayer):
         if moments is not None:
             moments = (moments[0] * signs, moments[1])
         scale, shift = last.scale_and_shift(moments, tf.shape(first.indices))
-        return fused.scale_shift_relu(y, scale * signs, shift)
+        return tf.cast(fused.scale_shift_relu(y, scale * signs, shift), self.compute_dtype)
 
 
 @register

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tfpoint import ops
 from tfpoint.layers.base import PointLayer, Shape, register
 from tfpoint.ops import arguments, coordinates, placement
-from tfpoint.ops.ordering import adjacent_cells, hash_order
+from tfpoint.ops.ordering import hash_order
 
 # This many radii from the origin, float32 rounds coordinates to a thousandth of the radius.
 FARTHEST_OFFSET = 2.0**14
@@ -51,8 +51,7 @@ class Canonicalization(PointLayer):
     def call(self, points: tf.Tensor) -> CanonicalCloud:
         arguments.refuse_rounded("points", points.dtype)
         points = tf.cast(points, tf.float32)
-        real = coordinates.real_points(points)
-        order = hash_order(points, real, adjacent_cells(points[..., :3], real))
+        order = hash_order(points, "adjacent")
         points = ops.group(points, order.indices)
         xyz = _refuse(points[..., :3], order.lengths == 0, "A cloud has no finite point.")
         if self.normalize:

@@ -109,6 +109,7 @@ def project(
     """
     by_input = of_offsets = tf.convert_to_tensor(kernel)
     if len(kernel.shape) == 3:
-        by_input, of_offsets = tf.transpose(by_input, [1, 0, 2]), tf.reduce_sum(by_input, axis=0)
+        slots = tf.unstack(by_input)
+        by_input, of_offsets = tf.stack(slots, axis=1), tf.add_n([slot[:3] for slot in slots])
     inputs = tf.concat([xyz, tf.cast(features, xyz.dtype)], axis=-1)
     return fused.dense(inputs, by_input), fused.dense(centers, of_offsets[:3])

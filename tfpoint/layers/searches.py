@@ -14,15 +14,14 @@ from tfpoint import ops
 from tfpoint.layers.base import PointLayer, Shape, register
 from tfpoint.ops import arguments, coordinates
 from tfpoint.ops.neighbors import OCTANTS, SELECTIONS
-from tfpoint.ops.ordering import Order, hash_order, shuffled_cells
+from tfpoint.ops.ordering import Order, hash_order
 
 
 def scan_order(xyz: tf.Tensor) -> tuple[tf.Tensor, Order]:
     """Returns the points in the order in which layers scan them, and that order."""
     xyz = arguments.coordinates("xyz", xyz)
     [local] = coordinates.to_float32(xyz, None)
-    real = coordinates.real_points(local)
-    order = hash_order(local, real, shuffled_cells(local, real))
+    order = hash_order(local, "shuffled")
     return ops.group(xyz, order.indices), order
 
 

@@ -56,8 +56,10 @@ class BatchNormReLU(PointLayer):
     def call(
         self, x: tf.Tensor, addend: tf.Tensor | None = None, training: bool = False
     ) -> tf.Tensor:
-        x, scale, shift = self.measure(tf.cast(x, self.compute_dtype), training)
-        return fused.scale_shift_relu(x, scale, shift, addend)
+        dtype = "float32" if fused.fuses(self.compute_dtype) else self.compute_dtype
+        x, scale, shift = self.measure(tf.cast(x, dtype), training)
+        addend = None if addend is None else tf.cast(addend, dtype)
+        return tf.cast(fused.scale_shift_relu(x, scale, shift, addend), self.compute_dtype)
 
     def after(
         self,

@@ -71,11 +71,12 @@ def modulated_dense(
 ) -> tf.Tensor:
     """`sum over k of (relu(x @ matrix + bias) * neighbour k's features) @ kernel[k]`.
 
-    Like the two functions below, it returns `[B, Q, filters]` in the kernel's dtype.
+    Like the two functions below, it returns `[B, Q, filters]` in the kernel's dtype, or, from the
+    native kernels, in float32.
     """
     if isinstance(x, _ReluPowers):
-        wide = (tf.cast(tensor, tf.float32) for tensor in (features, kernel))
-        return tf.cast(native.modulated_dense(*x.edges, matrix, bias, *wide), kernel.dtype)
+        wide = tf.cast(features, tf.float32)
+        return native.modulated_dense(*x.edges, matrix, bias, wide, kernel=kernel)
     hidden = tf.cast(dense_relu(x, matrix, bias, axes=2), kernel.dtype)
     return dense(hidden * _group(tf.cast(features, kernel.dtype), indices), kernel, axes=2)
 
@@ -106,14 +107,13 @@ def dense_max(
 ) -> tuple[tf.Tensor, Moments | None]:
     """The max over k of `relu(x @ matrix + bias) @ kernel`; if `measure`, its moments too."""
     if isinstance(x, _ReluPowers):
-        wide = tf.cast(kernel, tf.float32)
-        y, _, *statistics = native.dense_max(*x.edges, matrix, bias, wide, measure=measure)
+        y, _, *statistics = native.dense_max(*x.edges, matrix, bias, kernel=kernel, measure=measure)
     else:
         hidden = dense_relu(x, matrix, bias, axes=2)
         y = tf.reduce_max(dense(tf.cast(hidden, kernel.dtype), kernel), axis=2)
         statistics = list(portable.covariance(hidden, 1)) if measure else []
     found = _mapped(statistics[0], statistics[1], tf.cast(kernel, bias.dtype)) if measure else None
-    return tf.cast(y, kernel.dtype), found
+    return y, found
 
 
 def _group(table: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:

@@ -58,19 +58,26 @@ def scale_shift_relu(
 def octant_dense(
     rows: tf.Tensor | OctantRows, scale: tf.Tensor, shift: tf.Tensor, kernel: tf.Tensor
 ) -> tf.Tensor:
-    """`sum over o of relu(rows[:, :, o] * scale + shift) @ kernel[o]`, in the kernel's dtype."""
+    """`sum over o of relu(rows[:, :, o] * scale + shift) @ kernel[o]`.
+
+    It is in the kernel's dtype, or in float32 where that `fuses`.
+    """
     if not isinstance(rows, OctantRows):
         hidden = tf.cast(scale_shift_relu(rows, scale, shift), kernel.dtype)
         return dense(hidden, kernel, axes=2)
     if backends.cpu_only_implementation(rows.table.dtype) is native:
-        y = native.octant_dense(*rows, scale, shift, tf.cast(kernel, tf.float32))
-        return tf.cast(y, kernel.dtype)
+        return native.octant_dense(*rows, scale, shift, kernel)
     # An octant at a time, the rows stay in the cache.
     table, base, products = rows.table * scale, shift - rows.centers * scale, []
     for indices, part in zip(tf.unstack(rows.indices, axis=2), tf.unstack(kernel), strict=True):
         hidden = tf.nn.relu(tf.add_n([*portable.gathered_terms(table, indices), base]))
         products.append(dense(tf.cast(hidden, kernel.dtype), part))
     return tf.add_n(products)
+
+
+def fuses(dtype: tf.DType | str) -> bool:
+    """Whether the native CPU kernels serve a layer that computes in `dtype`. They give float32."""
+    return dtype != tf.float64 and backends.cpu_only_implementation(tf.float32) is native
 
 
 def dense(

@@ -1,5 +1,7 @@
 """The compiled ops, under the signatures of `tfpoint.ops.portable`. Arguments come checked."""
 
+from typing import Any
+
 import tensorflow as tf
 
 from tfpoint.ops.native import gradients  # noqa: F401  (registers them)
@@ -70,6 +72,15 @@ def top_k_pool(features: tf.Tensor, k: int, lengths: tf.Tensor | None) -> tf.Ten
     return OPS.tfpoint_top_k_pool(features, _optional(lengths), k=k).values
 
 
+def hash_order(rows: tf.Tensor, cells: str) -> Found:
+    return OPS.tfpoint_hash_order(rows, cells=cells)
+
+
+def _factors(kernel: tf.Tensor) -> dict[str, Any]:
+    """The fused ops take and give float32. A kernel's dtype says how exact its products must be."""
+    return {"kernel": tf.cast(kernel, tf.float32), "rounded": kernel.dtype == tf.bfloat16}
+
+
 def moments(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     return OPS.tfpoint_moments(x)
 
@@ -94,7 +105,7 @@ def octant_dense(
     shift: tf.Tensor,
     kernel: tf.Tensor,
 ) -> tf.Tensor:
-    return OPS.tfpoint_octant_dense(table, centers, indices, scale, shift, kernel)
+    return OPS.tfpoint_octant_dense(table, centers, indices, scale, shift, **_factors(kernel))
 
 
 def edge_moments(*edges: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -107,9 +118,9 @@ def power_covariance(
     return OPS.tfpoint_power_covariance(table, centers, indices, degree=degree)
 
 
-def modulated_dense(*inputs: tf.Tensor) -> tf.Tensor:
-    return OPS.tfpoint_modulated_dense(*inputs)
+def modulated_dense(*inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    return OPS.tfpoint_modulated_dense(*inputs, **_factors(kernel))
 
 
-def dense_max(*inputs: tf.Tensor, measure: bool) -> tuple[tf.Tensor, ...]:
-    return OPS.tfpoint_dense_max(*inputs, measure=measure)
+def dense_max(*inputs: tf.Tensor, kernel: tf.Tensor, measure: bool) -> tuple[tf.Tensor, ...]:
+    return OPS.tfpoint_dense_max(*inputs, **_factors(kernel), measure=measure)

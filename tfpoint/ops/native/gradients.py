@@ -7,6 +7,7 @@ from tfpoint.ops.native.library import OPS
 Gradients = list[tf.Tensor | None]
 
 tf.no_gradient("TfpointFarthestPointSample")
+tf.no_gradient("TfpointHashOrder")
 
 
 def _distance_gradients(
@@ -98,7 +99,9 @@ def _octant_moments(op: tf.Operation, *grads: tf.Tensor) -> Gradients:
 
 @tf.RegisterGradient("TfpointOctantDense")
 def _octant_dense(op: tf.Operation, grad: tf.Tensor) -> Gradients:
-    table, centers, *of_weights = OPS.tfpoint_octant_dense_grad(*op.inputs, grad)
+    table, centers, *of_weights = OPS.tfpoint_octant_dense_grad(
+        *op.inputs, grad, op.get_attr("rounded")
+    )
     return [table, centers, None, *of_weights]
 
 
@@ -126,7 +129,9 @@ def _power_covariance(op: tf.Operation, *grads: tf.Tensor) -> Gradients:
 
 @tf.RegisterGradient("TfpointModulatedDense")
 def _modulated_dense(op: tf.Operation, grad: tf.Tensor) -> Gradients:
-    table, centers, *others = OPS.tfpoint_modulated_dense_grad(*op.inputs, grad)
+    table, centers, *others = OPS.tfpoint_modulated_dense_grad(
+        *op.inputs, grad, op.get_attr("rounded")
+    )
     return [table, centers, None, *others]
 
 
