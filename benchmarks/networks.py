@@ -1,107 +1,153 @@
-"""The classifiers' training and inference. Contenders have a process each, and take turns."""
+"""The networks' training and inference. Each peer has a process, and takes turns with tfpoint's."""
 
 import multiprocessing
-import re
+import os
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.timing import Work, ellipsoids, in_turns, print_table, seconds
+from benchmarks.timing import (
+    OUTPUTS,
+    Work,
+    ellipsoids,
+    in_turns,
+    peak_megabytes,
+    print_table,
+    seconds,
+)
 
-BATCH, SIZE = 16, 1024
-CONTENDERS = ["tfpoint", "TensorFlow", "TensorFlow, XLA", "PyTorch", "torch.compile"]
-REPEATS = {"train": 1, "infer": 1, "latency": 5}
+TENSORFLOW, PYTORCH = ["TensorFlow", "TensorFlow, XLA"], ["PyTorch", "torch.compile"]
+PAPERS = ("OECNNClassifier", "PSNetClassifier")
+REPEATS = {"train": 1, "infer": 1, "latency": 5, "limit": 3}
+ROUNDS = 3
+PRODUCT_SIZE = 2048
+WITHOUT_AVX512 = {
+    "TFPOINT_MAX_VECTOR_BITS": "256",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+
+
+class Case(NamedTuple):
+    model: str
+    batch: int
+    size: int = 1024
+    setting: str = "float32"  # or a mixed policy, or "AVX2"
+    steps: tuple[str, ...] = ("train", "infer")
+
+
+WITH_LATENCY = ("train", "infer", "latency")
+CASES = [
+    *(Case(model, 16, steps=WITH_LATENCY) for model in PAPERS),
+    Case("PointNet2Classifier", 16),
+    Case("OECNNSegmenter", 8, 2048),
+    Case("PSNetSegmenter", 8, 2048),
+    *(Case(model, 16, setting=name) for name in ("mixed_bfloat16", "AVX2") for model in PAPERS),
+    *(Case(model, batch) for batch in (8, 32) for model in PAPERS),
+]
 
 _steps: dict[str, Work] = {}  # of the contender that this process runs
 
 
-def _set_up(family: str, name: str, xyz: np.ndarray, indices: np.ndarray) -> None:
-    labels = np.arange(len(xyz)) % 40
-    if name == "tfpoint":
-        import tfpoint
-
-        model = getattr(tfpoint.models, f"{family}Classifier")(40)
-        model.compile("adam", "sparse_categorical_crossentropy")
-        _steps["train"] = partial(model.train_on_batch, xyz, labels)
-        _steps["infer"] = partial(model.predict_on_batch, xyz)
-        _steps["latency"] = partial(model.predict_on_batch, xyz[:1])
-    elif name.startswith("TensorFlow"):
-        from benchmarks import plain_tensorflow
-
-        _steps.update(plain_tensorflow.steps(family, xyz, labels, xla="XLA" in name))
-    else:
+def _set_up(case: Case, name: str, octants: np.ndarray) -> None:
+    os.environ.update(WITHOUT_AVX512 if case.setting == "AVX2" else {})
+    xyz, mixed = ellipsoids(case.batch, case.size), case.setting.startswith("mixed")
+    shape = xyz.shape[: 2 if "Segmenter" in case.model else 1]
+    labels = np.random.default_rng(0).integers(OUTPUTS, size=shape)
+    if name in PYTORCH:
         from benchmarks import plain_pytorch
 
-        _steps.update(plain_pytorch.steps(family, xyz, labels, indices, compiled="compile" in name))
+        compiled = "compile" in name
+        _steps.update(plain_pytorch.steps(case.model, xyz, labels, octants, compiled, mixed))
+        return
+    import keras
+    import tensorflow as tf
+
+    keras.config.set_dtype_policy(case.setting if mixed else "float32")
+    if name in TENSORFLOW:
+        from benchmarks import plain_tensorflow
+
+        _steps.update(plain_tensorflow.steps(case.model, xyz, labels, xla="XLA" in name))
+        return
+    import tfpoint
+
+    model = getattr(tfpoint.models, case.model)(OUTPUTS)
+    model.compile("adam", "sparse_categorical_crossentropy")
+    square = tf.ones([PRODUCT_SIZE] * 2, model.compute_dtype)
+    _steps["train"] = partial(model.train_on_batch, xyz, labels)
+    _steps["infer"] = partial(model.predict_on_batch, xyz)
+    _steps["latency"] = partial(model.predict_on_batch, xyz[:1])
+    _steps["limit"] = partial(tf.matmul, square, square)
 
 
 def _time(step: str) -> float:
     return seconds(_steps[step], REPEATS[step])
 
 
-def _peak_megabytes() -> int:
-    # getrusage would count the parent's peak too.
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) // 1024
+def _multiplications(case: Case) -> int:
+    """In the matrix products of one cloud's inference, as the stock ops do it."""
+    import tensorflow as tf
+
+    import tfpoint
+
+    with tfpoint.ops.backend("portable"):
+        model = tf.function(getattr(tfpoint.models, case.model)(OUTPUTS), autograph=False)
+        graph = model.get_concrete_function(tf.TensorSpec([1, case.size, 3])).graph
+    products = [op.inputs for op in graph.get_operations() if op.type == "MatMul"]
+    return sum(x.shape.num_elements() * kernel.shape[1] for x, kernel in products)
+
+
+def _compare(case: Case) -> list[list[str]]:
+    from tfpoint import ops
+
+    near = ops.octant_search(ellipsoids(case.batch, case.size), radius=0.2, per_octant=2)
+
+    def start(name: str) -> ProcessPoolExecutor:
+        context = multiprocessing.get_context("spawn")
+        return ProcessPoolExecutor(1, context, _set_up, (case, name, near.indices.numpy()))
+
+    def timer(worker: ProcessPoolExecutor, step: str) -> Callable[[], float]:
+        return lambda: worker.submit(_time, step).result()
+
+    # The peers come one at a time, since together they would not fit in memory.
+    times: dict[str, dict[str, dict[str, float]]] = {step: {} for step in case.steps}
+    peaks = {}
+    with start("tfpoint") as ours:
+        for name in TENSORFLOW + PYTORCH * (case.model in PAPERS):
+            with start(name) as peer:
+                for step in case.steps:
+                    timers = {"ours": timer(ours, step), "limit": timer(ours, "limit")}
+                    times[step][name] = in_turns(timers | {"peer": timer(peer, step)}, ROUNDS)
+                peaks[name] = peer.submit(peak_megabytes).result()
+        memory = f"{ours.submit(peak_megabytes).result():,} ({min(peaks.values()):,})"
+
+    rows, multiplications = [], _multiplications(case)
+    for step, by_peer in times.items():
+        best = min(by_peer, key=lambda name: by_peer[name]["peer"] / by_peer[name]["ours"])
+        pair, clouds = by_peer[best], 1 if step == "latency" else case.batch
+        work = clouds * multiplications * (3 if step == "train" else 1)
+        rows.append(
+            [
+                case.model + f", {case.setting}" * (case.setting != "float32"),
+                f"{clouds} × {case.size:,}",
+                "training" if step == "train" else "inference",
+                f"{1e3 * pair['ours']:,.0f}",
+                f"{1e3 * pair['peer']:,.0f}",
+                best,
+                f"{pair['peer'] / pair['ours']:.1f}×",
+                f"{work / PRODUCT_SIZE**3 * pair['limit'] / pair['ours']:.0%}",
+                memory if step == "train" else "",
+            ]
+        )
+    return rows
 
 
 def main() -> None:
-    _input_pipeline(min(_compare(family) for family in ("OECNN", "PSNet")))
-
-
-def _compare(family: str) -> float:
-    """Prints a table, and returns the seconds of our training step."""
-    from tfpoint import ops
-
-    xyz = ellipsoids(BATCH, SIZE)
-    indices = ops.octant_search(xyz, radius=0.2, per_octant=2).indices.numpy()
-    context = multiprocessing.get_context("spawn")
-    workers = {
-        name: ProcessPoolExecutor(1, context, _set_up, (family, name, xyz, indices))
-        for name in CONTENDERS
-    }
-
-    def ask(name: str, step: str) -> float:
-        return workers[name].submit(_time, step).result()
-
-    train, infer, latency = (
-        in_turns({name: partial(ask, name, step) for name in workers}, rounds=7) for step in REPEATS
-    )
-    rows = [
-        [
-            name,
-            f"{BATCH / train[name]:.1f}",
-            f"{BATCH / infer[name]:.1f}",
-            f"{1e3 * latency[name]:.1f}",
-            f"{worker.submit(_peak_megabytes).result():,}",
-        ]
-        for name, worker in workers.items()
-    ]
-    for title, peers in (("best TensorFlow", CONTENDERS[1:3]), ("best peer", CONTENDERS[1:])):
-        ratios = [
-            min(times[peer] for peer in peers) / times["tfpoint"]
-            for times in (train, infer, latency)
-        ]
-        rows.append([f"**Ratio to the {title}**", *(f"**{ratio:.1f}×**" for ratio in ratios), ""])
-    title = f"{family}, {BATCH} × {SIZE:,}"
-    print_table(
-        [title, "Training, clouds/s", "Inference, clouds/s", "One cloud, ms", "Peak MB"], rows
-    )
-    for worker in workers.values():
-        worker.shutdown()
-    return train["tfpoint"]
-
-
-def _input_pipeline(step_seconds: float) -> None:
-    from tfpoint import data
-    from tfpoint.training import find_recipe
-
-    split = data.Split(ellipsoids(4096, SIZE), np.zeros(4096, np.int32))
-    rows = []
-    for name in ("paper", "modern"):
-        recipe = find_recipe(name, "oecnn", "classification")
-        batches = data.training_batches(split, BATCH, recipe.augmentation)
-        each = seconds(partial(list, batches), 3) / len(batches)
-        rows.append([name, f"{1e3 * each:.2f}", f"{each / step_seconds:.1%}"])
-    print_table(["Input pipeline, by recipe", "ms a batch", "Share of a training step"], rows)
+    header = ["Network", "Clouds × points", "Step", "tfpoint, ms", "Best peer, ms", "Best peer"]
+    header += ["Ratio", "Of the limit", "Peak MB (leanest peer)"]
+    print_table(header, (row for case in CASES for row in _compare(case)))

@@ -6,7 +6,7 @@ import torch
 from pykdtree.kdtree import KDTree
 from torch import nn
 
-from benchmarks.timing import Work
+from benchmarks.timing import OUTPUTS, Work
 
 
 def unit(inputs: int, outputs: int) -> nn.Module:
@@ -17,7 +17,7 @@ def unit(inputs: int, outputs: int) -> nn.Module:
 
 def head(inputs: int) -> nn.Module:
     return nn.Sequential(
-        unit(inputs, 512), nn.Dropout(), unit(512, 256), nn.Dropout(), nn.Linear(256, 40)
+        unit(inputs, 512), nn.Dropout(), unit(512, 256), nn.Dropout(), nn.Linear(256, OUTPUTS)
     )
 
 
@@ -117,14 +117,15 @@ def psnet_geometry(xyz: np.ndarray) -> list[torch.Tensor]:
 
 
 def steps(
-    family: str, xyz: np.ndarray, labels: np.ndarray, octants: np.ndarray, compiled: bool
+    name: str, xyz: np.ndarray, labels: np.ndarray, octants: np.ndarray, compiled: bool, mixed: bool
 ) -> dict[str, Work]:
-    points, model = torch.from_numpy(xyz), OECNN() if family == "OECNN" else PSNet()
+    points, model = torch.from_numpy(xyz), OECNN() if name == "OECNNClassifier" else PSNet()
     network = torch.compile(model, dynamic=False) if compiled else model
     optimizer = torch.optim.Adam(model.parameters())
 
+    @torch.autocast("cpu", torch.bfloat16, enabled=mixed)
     def logits(count: int) -> torch.Tensor:
-        if family == "OECNN":
+        if isinstance(model, OECNN):
             return network(points[:count], as_rows(octants[:count], xyz.shape[1]))
         return network(points[:count], *psnet_geometry(xyz[:count]))
 

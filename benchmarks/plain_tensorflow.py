@@ -1,116 +1,140 @@
-"""OECNN and PSNet as a Keras user would write them from the papers, in stock ops."""
+"""The networks as a Keras user would write them from the papers, in stock ops."""
 
 from collections.abc import Callable
+from functools import partial
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from benchmarks.timing import Work
+from benchmarks import tensorflow_geometry as geometry
+from benchmarks.tensorflow_geometry import gather
+from benchmarks.timing import OUTPUTS, Work
+
+Tensor = keras.KerasTensor
 
 
-def octant_search(xyz: tf.Tensor, radius: float, per_octant: int) -> tf.Tensor:
-    size = xyz.shape[1]
-    dx, dy, dz = (axis[:, None] - axis[..., None] for axis in tf.unstack(xyz, axis=-1))
-    squared = dx * dx + dy * dy + dz * dz
-    octant = (
-        4 * tf.cast(dx > 0, tf.int32) + 2 * tf.cast(dy > 0, tf.int32) + tf.cast(dz > 0, tf.int32)
-    )
-    octant = tf.where((squared > 0) & (squared < radius * radius), octant, 8)
-    earliness, centers = tf.range(size, 0, -1, tf.float32), tf.range(size)[:, None]
-    slots = []
-    for number in range(8):
-        score, index = tf.math.top_k(tf.where(octant == number, earliness, 0.0), per_octant)
-        slots.append(tf.where(score > 0, index, centers))
-    return tf.stack(slots, axis=2)
-
-
-def nearest(xyz: tf.Tensor) -> tf.Tensor:
-    """A point's own squared norm does not change the ranking of its neighbours."""
-    closeness = tf.matmul(2 * xyz, xyz, transpose_b=True) - tf.reduce_sum(xyz * xyz, -1)[:, None]
-    return tf.math.top_k(closeness, 16).indices
-
-
-def farthest_quarter(xyz: tf.Tensor) -> tf.Tensor:
-    batch, size, _ = xyz.shape
-
-    def step(number: tf.Tensor, latest: tf.Tensor, gaps: tf.Tensor, chosen: tf.Tensor) -> tuple:
-        chosen = tf.where(tf.range(size // 4) == number, latest[:, None], chosen)
-        gaps = tf.minimum(gaps, tf.reduce_sum(tf.square(xyz - gather(xyz, latest)[:, None]), -1))
-        return number + 1, tf.argmax(gaps, 1, tf.int32), gaps, chosen
-
-    gaps, chosen = (
-        tf.fill([batch, size], np.float32(np.inf)),
-        tf.zeros([batch, size // 4], tf.int32),
-    )
-    start = (0, chosen[:, 0], gaps, chosen)
-    return tf.while_loop(lambda *_: True, step, start, maximum_iterations=size // 4)[-1]
-
-
-def gather(x: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
-    return tf.gather(x, indices, batch_dims=1)
-
-
-def units(x: keras.KerasTensor, *widths: int) -> keras.KerasTensor:
+def units(x: Tensor, *widths: int, dropout: float = 0) -> Tensor:
     for width in widths:
         x = keras.layers.Dense(width, use_bias=False)(x)
         x = keras.layers.ReLU()(keras.layers.BatchNormalization()(x))
+        x = keras.layers.Dropout(dropout)(x) if dropout else x
     return x
 
 
-def apply(function: Callable[..., tf.Tensor], *inputs: keras.KerasTensor) -> keras.KerasTensor:
+def apply(function: Callable[..., tf.Tensor], *inputs: Tensor) -> Tensor:
     class Apply(keras.layers.Layer):
         def call(self, tensors: list[tf.Tensor]) -> tf.Tensor:
             return function(*tensors)
 
-    return Apply()(list(inputs))
+    return Apply(autocast=False)(list(inputs))
 
 
-def oecnn(xyz: keras.KerasTensor) -> keras.KerasTensor:
+def join(*tensors: Tensor) -> Tensor:
+    return keras.layers.Concatenate()(list(tensors))
+
+
+def repeated(x: Tensor, like: Tensor) -> Tensor:
+    return keras.layers.RepeatVector(like.shape[1])(x)
+
+
+def offsets_of(xyz: Tensor, centers: Tensor, near: Tensor) -> Tensor:
+    return apply(lambda xyz, at, near: gather(xyz, near) - at[:, :, None], xyz, centers, near)
+
+
+def sample(xyz: Tensor, count: int) -> Tensor:
+    return apply(partial(geometry.farthest, count=count), xyz)
+
+
+def global_features(xyz: Tensor, x: Tensor) -> Tensor:
+    return keras.ops.max(units(join(xyz, x), 256, 512, 1024), axis=1)
+
+
+def oeconvs(xyz: Tensor, per_octant: int, top_k: int) -> tuple[Tensor, Tensor]:
+    """The local features and the global ones."""
     size = xyz.shape[1]
-    near = apply(lambda xyz: tf.reshape(octant_search(xyz, 0.2, 2), [-1, size, 16]), xyz)
-    offsets = apply(lambda xyz, near: gather(xyz, near) - xyz[:, :, None], xyz, near)
-    x, outputs = xyz, []
+    near = apply(partial(geometry.octant_search, radius=0.2, per_octant=per_octant), xyz)
+    near = apply(lambda near: tf.reshape(near, [-1, size, 8 * per_octant]), near)
+    x, outputs, offsets = xyz, [], offsets_of(xyz, xyz, near)
     for width in (32, 64, 128, 256):
-        neighbors = keras.ops.concatenate([offsets, apply(gather, x, near)], axis=-1)
+        neighbors = join(offsets, apply(gather, x, near))
         octants = units(keras.layers.Reshape((size, 8, -1))(neighbors), width)
         x = units(keras.layers.Reshape((size, -1))(octants), width) + units(x, width)
         outputs.append(x)
-    channels = keras.ops.transpose(keras.ops.concatenate(outputs, axis=-1), (0, 2, 1))
-    return keras.layers.Flatten()(apply(lambda x: tf.math.top_k(x, 4).values, channels))
+    local = join(*outputs)
+    top = apply(lambda x: tf.math.top_k(tf.transpose(x, [0, 2, 1]), top_k).values, local)
+    return local, keras.layers.Flatten()(top)
 
 
-def psnet_stage(xyz: keras.KerasTensor, x: keras.KerasTensor, width: int) -> keras.KerasTensor:
-    near = apply(nearest, xyz)
-    offsets = apply(lambda xyz, near: gather(xyz, near) - xyz[:, :, None], xyz, near)
-    neighbors = keras.ops.concatenate([offsets, apply(gather, x, near)], axis=-1)
+def oecnn_classifier(xyz: Tensor) -> Tensor:
+    return units(oeconvs(xyz, 2, 4)[1], 512, 256, dropout=0.5)
+
+
+def oecnn_segmenter(xyz: Tensor) -> Tensor:
+    local, whole = oeconvs(xyz, 3, 2)
+    return units(units(join(repeated(whole, xyz), local), 256, 256, dropout=0.2), 128)
+
+
+def psnet_stage(xyz: Tensor, x: Tensor, width: int) -> Tensor:
+    near = apply(geometry.nearest, xyz)
+    offsets = offsets_of(xyz, xyz, near)
+    neighbors = join(offsets, apply(gather, x, near))
     x, outputs = keras.ops.max(units(neighbors, width // 2, width // 2, width), axis=2), []
     for _ in range(4):
         p = keras.layers.Dense(10, "relu")(offsets)
-        h = units(keras.ops.concatenate([p, p * p, p * p * p], axis=-1), width)
+        h = units(join(p, p * p, p * p * p), width)
         x = units(keras.layers.Reshape((xyz.shape[1], -1))(h * apply(gather, x, near)), width)
         outputs.append(x)
-    return keras.ops.concatenate(outputs, axis=-1)
+    return join(*outputs)
 
 
-def psnet(xyz: keras.KerasTensor) -> keras.KerasTensor:
-    x, kept = psnet_stage(xyz, xyz, 64), apply(farthest_quarter, xyz)
-    xyz = apply(gather, xyz, kept)
-    x = keras.ops.concatenate([xyz, psnet_stage(xyz, apply(gather, x, kept), 128)], axis=-1)
-    return keras.ops.max(units(x, 256, 512, 1024), axis=1)
+def psnet_levels(xyz: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The fine features, the coarse points and theirs."""
+    fine, kept = psnet_stage(xyz, xyz, 64), sample(xyz, xyz.shape[1] // 4)
+    few = apply(gather, xyz, kept)
+    return fine, few, psnet_stage(few, apply(gather, fine, kept), 128)
 
 
-def classifier(family: str, batch: int, size: int) -> keras.Model:
+def psnet_classifier(xyz: Tensor) -> Tensor:
+    return units(global_features(*psnet_levels(xyz)[1:]), 512, 256, dropout=0.5)
+
+
+def psnet_segmenter(xyz: Tensor) -> Tensor:
+    fine, few, coarse = psnet_levels(xyz)
+    x = units(join(repeated(global_features(few, coarse), few), coarse), 256, 256)
+    x = units(join(apply(geometry.interpolate, x, few, xyz), fine), 256, 128)
+    return units(units(join(x, xyz), 128, 128, 512, 256), 128, dropout=0.5)
+
+
+def pointnet2_classifier(xyz: Tensor) -> Tensor:
+    x = None
+    for count, radius, k, width in ((512, 0.2, 32, 64), (128, 0.4, 64, 128)):
+        centers = apply(gather, xyz, sample(xyz, count))
+        near = apply(partial(geometry.ball, radius=radius, k=k), centers, xyz)
+        neighbors = offsets_of(xyz, centers, near)
+        if x is not None:
+            neighbors = join(neighbors, apply(gather, x, near))
+        xyz, x = centers, keras.ops.max(units(neighbors, width, width, 2 * width), axis=2)
+    return units(global_features(xyz, x), 512, 256, dropout=0.5)
+
+
+NETWORKS = {
+    "OECNNClassifier": oecnn_classifier,
+    "PSNetClassifier": psnet_classifier,
+    "PointNet2Classifier": pointnet2_classifier,
+    "OECNNSegmenter": oecnn_segmenter,
+    "PSNetSegmenter": psnet_segmenter,
+}
+
+
+def network(name: str, batch: int, size: int) -> keras.Model:
     xyz = keras.Input((size, 3), batch)
-    x = {"OECNN": oecnn, "PSNet": psnet}[family](xyz)
-    for width in (512, 256):
-        x = keras.layers.Dropout(0.5)(units(x, width))
-    return keras.Model(xyz, keras.layers.Dense(40)(x))
+    return keras.Model(xyz, keras.layers.Dense(OUTPUTS, dtype="float32")(NETWORKS[name](xyz)))
 
 
-def steps(family: str, xyz: np.ndarray, labels: np.ndarray, xla: bool) -> dict[str, Work]:
+def steps(name: str, xyz: np.ndarray, labels: np.ndarray, xla: bool) -> dict[str, Work]:
     """Bare functions of fixed shapes, which spare this peer Keras' overhead."""
-    model, single = (classifier(family, batch, xyz.shape[1]) for batch in (len(xyz), 1))
+    model, single = (network(name, batch, xyz.shape[1]) for batch in (len(xyz), 1))
     optimizer = keras.optimizers.Adam()
     optimizer.build(model.trainable_weights)
 

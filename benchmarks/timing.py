@@ -1,12 +1,17 @@
 """The inputs and the clock that all benchmarks share."""
 
+import itertools
+import re
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 
 import numpy as np
 
 Work = Callable[[], object]
+
+OUTPUTS = 40  # the classes, or the parts, of every network that is timed
 
 
 def ellipsoids(batch: int, size: int) -> np.ndarray:
@@ -52,7 +57,12 @@ def against_best(times: Mapping[str, float]) -> list[str]:
     return [f"{1e3 * ours:.2f}", f"{1e3 * theirs:.2f}", best, f"{theirs / ours:.1f}×"]
 
 
-def print_table(header: list[str], rows: list[list[str]]) -> None:
-    for row in [header, ["---"] * len(header), *rows]:
-        print("|", " | ".join(row), "|")
+def peak_megabytes() -> int:
+    # getrusage would count the parent's peak too.
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) // 1024
+
+
+def print_table(header: list[str], rows: Iterable[list[str]]) -> None:
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
+        print("|", " | ".join(row), "|", flush=True)
     print(flush=True)

@@ -1,0 +1,104 @@
+"""What a user waits for beside the networks: commands, files, and the rest of an epoch."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import tfpoint
+from benchmarks.timing import OUTPUTS, ellipsoids, print_table, seconds
+from tfpoint import io
+from tfpoint.training import Observer, Training
+
+BATCH, SIZE = 16, 1024
+FILE_SIZES = (SIZE, 1_000_000)
+TFPOINT = [sys.executable, "-c", "from tfpoint_cli import main; main()"]
+
+
+class Stopwatch(Observer):
+    """Times a training. A bare step follows each of its own, and so shares the machine's drift."""
+
+    def __init__(self, model: str) -> None:
+        network = getattr(tfpoint.models, model)(OUTPUTS)
+        network.compile("adam", "sparse_categorical_crossentropy")
+        self.network, self.bare = network, 0.0
+        self.started, self.first_step = time.perf_counter(), 0.0
+
+    def on_step(self, epoch: int, step: int, loss: float) -> None:
+        self.first_step = self.first_step or time.perf_counter() - self.started
+        rows = np.arange((step - 1) * BATCH, step * BATCH) % len(self.clouds)
+        batch = self.clouds[rows], rows % OUTPUTS
+        if epoch == 2 or step == 1:
+            self.bare += seconds(partial(self.network.train_on_batch, *batch), 1) * (epoch == 2)
+
+    def on_epoch(self, row: dict[str, float]) -> None:
+        self.last_epoch, self.started = time.perf_counter() - self.started, time.perf_counter()
+
+    def train(self, path: Path, model: str) -> list[str]:
+        training = Training(path, model=model, epochs=2, num_points=SIZE, batch_size=BATCH)
+        self.clouds = training.train.points
+        training.run(self)
+        return [f"{self.first_step:.1f}", f"{(self.last_epoch - self.bare) / self.bare - 1:+.0%}"]
+
+
+def _commands(run: Path, folder: Path) -> Iterator[list[str]]:
+    np.save(folder / "cloud.npy", ellipsoids(1, SIZE)[0])
+    commands = {
+        "import tensorflow": [sys.executable, "-c", "import tensorflow, keras"],
+        "import tfpoint": [sys.executable, "-c", "import tfpoint"],
+        "tfpoint --help": [*TFPOINT, "--help"],
+        "tfpoint evaluate": [*TFPOINT, "evaluate", str(run)],
+        "tfpoint predict": [*TFPOINT, "predict", str(run), str(folder / "cloud.npy")],
+        "tfpoint export": [*TFPOINT, "export", str(run), "--out", str(folder / "export")],
+    }
+    for name, command in commands.items():
+        work = partial(subprocess.run, command, check=True, capture_output=True)
+        yield [f"`{name}`", f"{seconds(work, 1):.1f}"]
+
+
+def _write(path: Path, xyz: np.ndarray) -> None:
+    if path.suffix == ".npy":
+        np.save(path, xyz)
+    elif path.suffix == ".xyz":
+        np.savetxt(path, xyz, "%.5f")
+    elif path.suffix == ".pcd":
+        from pypcd4 import PointCloud
+
+        PointCloud.from_xyz_points(xyz).save(path)
+    elif path.suffix in (".off", ".obj", ".stl"):
+        from trimesh import Trimesh
+
+        faces = np.arange(len(xyz) // 3 * 3).reshape(-1, 3)
+        Trimesh(xyz, faces, process=False).export(path)
+    else:
+        labels, confidence = np.zeros(len(xyz), int), np.ones(len(xyz), np.float32)
+        io.write_labels(None, io.Cloud(xyz), labels, confidence, path)
+
+
+def _reading(folder: Path) -> Iterator[list[str]]:
+    suffixes = [".npy", ".ply", ".pcd", ".las", ".laz", ".xyz", ".csv", ".off", ".obj", ".stl"]
+    yield ["Reading, ms", *suffixes]
+    for size in FILE_SIZES:
+        paths = [folder / f"cloud{size}{suffix}" for suffix in suffixes]
+        for path in paths:
+            _write(path, ellipsoids(1, size)[0].astype(float))
+        times = (seconds(partial(io.read, path), 3) for path in paths)
+        yield [f"{size:,} points", *(f"{1e3 * each:,.1f}" for each in times)]
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        trainings = (
+            [family, *Stopwatch(f"{family}Classifier").train(folder / family, family.lower())]
+            for family in ("OECNN", "PSNet")
+        )
+        print_table(["Training", "Seconds to the first step", "An epoch, over its steps"], trainings)
+        print_table(["Command", "Seconds"], _commands(folder / "OECNN", folder))
+        header, *rows = _reading(folder)
+        print_table(header, rows)
