@@ -98,7 +98,9 @@ def main() -> None:
             [family, *Stopwatch(f"{family}Classifier").train(folder / family, family.lower())]
             for family in ("OECNN", "PSNet")
         )
-        print_table(["Training", "Seconds to the first step", "An epoch, over its steps"], trainings)
+        print_table(
+            ["Training", "Seconds to the first step", "An epoch, over its steps"], trainings
+        )
         print_table(["Command", "Seconds"], _commands(folder / "OECNN", folder))
         header, *rows = _reading(folder)
         print_table(header, rows)

@@ -62,5 +62,3 @@ def farthest(xyz: tf.Tensor, count: int) -> tf.Tensor:
 
 def gather(x: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
     return tf.gather(x, indices, batch_dims=1)
-
-
