@@ -1,9 +1,10 @@
 # Every target sets up what it needs, in a virtual environment of the project's own.
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 CXX_SOURCES = $(shell find custom_ops -name '*.h' -o -name '*.cc' -o -name '*.cu')
+requirements = $$($(BIN)/python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))$(1))")
 
 .PHONY: demo test lint format sanitize bazel bench
 
@@ -48,12 +49,12 @@ bench: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks
 
 # The install is editable. After a change in custom_ops/, the next import compiles what changed.
-$(VENV)/installed: pyproject.toml setup.py
+$(VENV)/installed: pyproject.toml setup.py .python-version
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet "setuptools>=77" "tensorflow>=2.21"
+	$(BIN)/pip install --quiet $(call requirements,['build-system']['requires'])
 	$(BIN)/pip install --quiet --no-build-isolation --editable .
 	touch $@
 
 $(VENV)/installed-%: $(VENV)/installed
-	$(BIN)/pip install --quiet $$($(BIN)/python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'])")
+	$(BIN)/pip install --quiet $(call requirements,['project']['optional-dependencies']['$*'])
 	touch $@

@@ -11,7 +11,7 @@ from benchmarks import tensorflow_geometry as geometry
 from benchmarks.tensorflow_geometry import gather
 from benchmarks.timing import OUTPUTS, Work
 
-Tensor = keras.KerasTensor
+type Tensor = keras.KerasTensor
 
 
 def units(x: Tensor, *widths: int, dropout: float = 0) -> Tensor:

@@ -94,7 +94,7 @@ def query(
 
 
 def _label(
-    predictor: "Labeler",
+    predictor: Labeler,
     files: list[Path],
     as_json: bool,
     out: Path | None,

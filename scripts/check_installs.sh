@@ -7,7 +7,7 @@ work="$(mktemp -d)/with spaces"
 trap 'rm -rf "$(dirname "$work")"' EXIT
 git clone --quiet "$repository" "$work/source"
 cd "$work"
-python3 -m venv venv
+"python$(cat source/.python-version)" -m venv venv
 export PATH="$work/venv/bin:$PATH" TFPOINT_CACHE_DIR="$work/cache" PIP_QUIET=2
 
 step() {
@@ -32,13 +32,13 @@ trains() {
   grep "native backend" training.txt
 }
 
-step "TensorFlow 2.21, from a folder"
-pip install setuptools "tensorflow==2.21.*"
+step "TensorFlow 2.22.0, from a folder"
+pip install setuptools "numpy<2.6" tensorflow==2.22.0
 pip install --no-build-isolation ./source
-expect "TensorFlow: +2\.21" "${installed[@]}" "CUDA kernels: +built"
+expect "TensorFlow: +2\.22\.0" "${installed[@]}" "CUDA kernels: +built"
 
-step "Upgraded to 2.22; read-only site-packages; two imports at once"
-pip install "tensorflow==2.22.*"
+step "Upgraded to 2.22.1; read-only site-packages; two imports at once"
+pip install tensorflow==2.22.1
 unshare --map-root-user --mount bash -ec '
   mount --bind -o ro venv venv
   if touch venv/written 2> /dev/null; then exit 1; fi
@@ -48,9 +48,9 @@ unshare --map-root-user --mount bash -ec '
   wait'
 [[ $(cat first.txt second.txt | grep -c "is compiling") == 1 ]]
 [[ $(cat first.txt second.txt | grep -cx native) == 2 ]]
-expect "TensorFlow: +2\.22" "backend: +native" "library: .*/cache/" "CUDA kernels: +built"
+expect "TensorFlow: +2\.22\.1" "backend: +native" "library: .*/cache/" "CUDA kernels: +built"
 
-step "TensorFlow 2.22, from a wheel"
+step "From a wheel"
 pip wheel --no-deps --wheel-dir wheels ./source
 reinstall wheels/*.whl
 expect "${installed[@]}" "CUDA kernels: +built"

@@ -111,7 +111,7 @@ class Description:
         return asdict(self)
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "Description":
+    def from_config(cls, config: dict[str, Any]) -> Description:
         """Raises KeyError or TypeError if it is damaged."""
 
         def frozen(values: dict[str, Any]) -> dict[str, Any]:

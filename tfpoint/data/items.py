@@ -95,7 +95,7 @@ def _holds_set(file: Path) -> bool:
         with ZipFile(file) as archive, archive.open("data.npy") as member:
             np.lib.format.read_magic(member)
             return len(np.lib.format.read_array_header_1_0(member)[0]) == 3
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return False
     except BadZipFile:
         return file.stem.lower() in SPLITS

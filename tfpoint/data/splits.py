@@ -46,7 +46,7 @@ class Split:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def subset(self, chosen: np.ndarray) -> "Split":
+    def subset(self, chosen: np.ndarray) -> Split:
         rows = np.arange(len(self))[chosen]
 
         def select(array: Any) -> Any:
@@ -67,7 +67,7 @@ class Split:
             np.zeros(size, int),
         )
 
-    def hold_out(self, fraction: float, seed: int) -> tuple["Split", "Split"]:
+    def hold_out(self, fraction: float, seed: int) -> tuple[Split, Split]:
         """Returns the rest, and that fraction of each class. A class of two or more is in both."""
         held = np.zeros(len(self), bool)
         random = np.random.default_rng(seed)

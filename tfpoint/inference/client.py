@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from random import SystemRandom
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from tfpoint.inference.signature import DESCRIBE, PREDICT, parse_description
 from tfpoint.inference.sources import Source, as_path
 from tfpoint.inference.transports import Arrays, Target, Tls, transport_for
 
-Reply = TypeVar("Reply")
 PathLike = str | os.PathLike[str]
 FIRST_PAUSE, LONGEST_PAUSE, LONGEST_TIMEOUT = 0.1, 2.0, 86_400
 
@@ -73,7 +72,7 @@ class Client:
         """As `Predictor.each`."""
         return self.current().each(sources, up_axis, category)
 
-    def current(self) -> "ServedModel":
+    def current(self) -> ServedModel:
         """The version that is served now, with its `description` and `class_names`.
 
         Nothing is kept between calls, since even a version's number may be given to another export.
@@ -93,7 +92,7 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _describe(self) -> "ServedModel":
+    def _describe(self) -> ServedModel:
         version, signatures = self._ask(self._transport.metadata, self._target)
         if DESCRIBE not in signatures:
             raise ServerError(
@@ -113,7 +112,7 @@ class Client:
                 raise _Retired(str(error), error.code) from None
             raise
 
-    def _ask(self, request: Callable[..., Reply], target: Target) -> Reply:
+    def _ask[Reply](self, request: Callable[..., Reply], target: Target) -> Reply:
         """Tries again only if the server is away or its queue full. Other failures would recur."""
         deadline, pause, retries = time.monotonic() + self.timeout, FIRST_PAUSE, self.retries
         left = self.timeout

@@ -15,7 +15,7 @@ from tfpoint.inference.labeler import Labeler
 from tfpoint.training.run_folder import RunFolder
 
 
-def load(run: str | os.PathLike[str]) -> "Predictor":
+def load(run: str | os.PathLike[str]) -> Predictor:
     """The predictor of a run's folder. It needs none of the training data."""
     folder = RunFolder(run)
     description = folder.read_description()

@@ -88,7 +88,7 @@ def parse_description(text: str | bytes) -> Description:
         content = json.loads(text)
         if (version := content["format_version"]) == FORMAT_VERSION:
             return Description.from_config(content["run"])
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except ValueError, KeyError, TypeError, AttributeError:
         raise InputError("The model's description is not one that tfpoint exported.") from None
     raise InputError(
         f"The export has format version {version}; this tfpoint reads version {FORMAT_VERSION}."

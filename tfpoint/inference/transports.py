@@ -223,7 +223,7 @@ class Rest:
             if response.status_code == 200:
                 return read(reply)
             cause, code = str(reply["error"]), HTTP_CODES.get(response.status_code, "UNKNOWN")
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             cause = f"HTTP {response.status_code}, with a body that is not TensorFlow Serving's"
             # Only a proxy's word that the server is away or slow says anything about the server.
             code = (

@@ -25,7 +25,7 @@ class Cloud:
     labels: np.ndarray | None = None
     faces: np.ndarray | None = None
 
-    def surface(self, count: int) -> "Cloud":
+    def surface(self, count: int) -> Cloud:
         """`count` points spread over a mesh by area; the cloud itself if it has no area.
 
         The points are the same on every call, whatever the order of the faces. Each has its face's

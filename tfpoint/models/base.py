@@ -34,7 +34,7 @@ class PointModel(keras.Model):
         }
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "PointModel":
+    def from_config(cls, config: dict[str, Any]) -> PointModel:
         config, previous = dict(config), keras.config.dtype_policy()
         keras.config.set_dtype_policy(config.pop("policy"))
         try:

@@ -3,7 +3,7 @@
 The native CPU kernels never store them, so there a named tuple stands for the tensor.
 """
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import tensorflow as tf
 
@@ -33,7 +33,7 @@ class _ReluPowers(NamedTuple):
 
 
 # `[B, Q, K, degree, L]`
-Powers: TypeAlias = tf.Tensor | _ReluPowers
+type Powers = tf.Tensor | _ReluPowers
 
 
 def powers(x: tf.Tensor, degree: int) -> Powers:

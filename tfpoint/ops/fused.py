@@ -1,7 +1,7 @@
 """The steps around batch normalisation, fused where the backend can. Layers are built on these."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import tensorflow as tf
 
@@ -16,7 +16,7 @@ class OctantRows(NamedTuple):
     indices: tf.Tensor
 
 
-Rows: TypeAlias = tf.Tensor | OctantRows
+type Rows = tf.Tensor | OctantRows
 
 
 def octant_rows(table: tf.Tensor, centers: tf.Tensor, indices: tf.Tensor) -> tf.Tensor | OctantRows:

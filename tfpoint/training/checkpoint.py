@@ -22,7 +22,7 @@ class Checkpoint(NamedTuple):
         return archive.getvalue()
 
     @classmethod
-    def from_bytes(cls, content: bytes) -> "Checkpoint":
+    def from_bytes(cls, content: bytes) -> Checkpoint:
         """Raises ValueError if `content` is damaged."""
         try:
             with np.lib.npyio.NpzFile(io.BytesIO(content), allow_pickle=False) as archive:

@@ -25,7 +25,7 @@ class Cluster:
         self.is_chief = not self.has_peers or self.strategy.extended.should_checkpoint
 
     @classmethod
-    def detect(cls, all_gpus: bool = False) -> "Cluster":
+    def detect(cls, all_gpus: bool = False) -> Cluster:
         """Joins the workers that `TF_CONFIG` names, if any. Call it before any op has run."""
         if all_gpus and not tf.config.get_visible_devices("GPU"):
             raise InputError("--all-gpus was given, but TensorFlow sees no GPU.")
@@ -74,7 +74,7 @@ def workers_named() -> int:
             and len(set(addresses)) == len(addresses)
         ):
             return len(addresses)
-    except (ValueError, TypeError, KeyError, AttributeError):
+    except ValueError, TypeError, KeyError, AttributeError:
         pass
     raise InputError(
         'TF_CONFIG must be JSON such as {"cluster": {"worker": ["HOST1:PORT", "HOST2:PORT"]}, '

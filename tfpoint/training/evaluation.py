@@ -47,7 +47,7 @@ def evaluate(
     try:
         settings = Settings(**config.get("settings", {"task": description.task}))
         augmentation = data.Augmentation(**config.get("recipe", {}).get("augmentation", {}))
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         raise folder.damaged("config.json") from None
     description = replace(description, num_points=num_points or description.num_points)
     settings = replace(

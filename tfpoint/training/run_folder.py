@@ -79,7 +79,7 @@ class RunFolder:
     def read_description(self) -> Description:
         try:
             return Description.from_config(self.read_config())
-        except (KeyError, TypeError, AttributeError):
+        except KeyError, TypeError, AttributeError:
             raise self.damaged("config.json") from None
 
     def read_fingerprints(self) -> frozenset[str]:
@@ -90,14 +90,14 @@ class RunFolder:
         path = self._existing(name)
         try:
             return dict(json.loads(path.read_bytes()))
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise self.damaged(name) from None
 
     def read_model(self) -> keras.Model:
         path = self._existing("model.keras")
         try:
             return keras.saving.load_model(path, compile=False)
-        except (ValueError, KeyError, BadZipFile):
+        except ValueError, KeyError, BadZipFile:
             raise self.damaged("model.keras") from None
         except TypeError:
             raise InputError(f"{path} has layers of its own. Import their module first.") from None

@@ -50,7 +50,7 @@ class Settings:
     model_arguments: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def continuing(cls, stored: dict[str, Any], given: dict[str, Any]) -> "Settings":
+    def continuing(cls, stored: dict[str, Any], given: dict[str, Any]) -> Settings:
         """A run's own settings. Its data may have moved; nothing else that is given may differ."""
         inherited = stored["model_arguments"] if stored["init"] else {}
         if "model_arguments" in given:
@@ -96,7 +96,7 @@ class Settings:
             return replace(found, num_points=min(recipe.num_points, found.train.points.shape[1]))
         return found
 
-    def completed(self, collection: Collection) -> "Settings":
+    def completed(self, collection: Collection) -> Settings:
         """These settings with nothing left open, and good from any working directory."""
         recipe = self._recipe(collection)
         fraction = self.validation_fraction
