@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -147,7 +148,13 @@ def _compare(case: Case) -> list[list[str]]:
     return rows
 
 
+def _suits_the_processor(case: Case) -> bool:
+    needs = {"AVX2": "avx512f", "mixed_bfloat16": "avx512_bf16"}.get(case.setting, "")
+    return needs in Path("/proc/cpuinfo").read_text()
+
+
 def main() -> None:
     header = ["Network", "Clouds × points", "Step", "tfpoint, ms", "Best peer, ms", "Best peer"]
+    cases = filter(_suits_the_processor, CASES)
     header += ["Ratio", "Of the limit", "Peak MB (leanest peer)"]
-    print_table(header, (row for case in CASES for row in _compare(case)))
+    print_table(header, (row for case in cases for row in _compare(case)))

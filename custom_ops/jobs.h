@@ -185,7 +185,7 @@ struct OctantDense {
   Affine affine;
   const float* kernel;  // [octants, channels, filters]
   int64_t filters;
-  float* y;  // [batch, points, filters]
+  float* y;       // [batch, points, filters]
   bool bfloat16;  // products with the kernel may round their factors
 };
 

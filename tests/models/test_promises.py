@@ -59,7 +59,9 @@ def test_any_point_order(backend, model, random, cloud):
 @each_kind
 def test_extra_channels_count_in_any_order_of_coinciding_points(kind, random):
     points = np.concatenate([lattice(3).repeat(3, axis=1), random.normal(size=(1, 81, 2))], -1)
-    model, order = small_model(*kind, extra_channels=2), random.permutation(81)
+    # TensorFlow's softmax rounds the last few values of a tensor in another way.
+    model = small_model(*kind, extra_channels=2, classifier_activation=None)
+    order = random.permutation(81)
     expected = model(points)
     assert_array_equal(model(points[:, order]), following(expected, order))
     assert np.abs(model(points * [1, 1, 1, 3, 3]) - expected).max() > 0

@@ -25,8 +25,7 @@ def gather_sum(table: tf.Tensor, indices: tf.Tensor, weights: tf.Tensor | None) 
 def gathered_terms(table: tf.Tensor, indices: tf.Tensor) -> list[tf.Tensor]:
     shape, planes = tf.shape(table), table.shape[2] or 1
     rows = tf.reshape(table, [shape[0], shape[1] * planes, table.shape[3] or shape[3]])
-    columns = tf.unstack(indices * planes, axis=-1)
-    return [group(rows, column + t % planes) for t, column in enumerate(columns)]
+    return [group(rows, indices[..., t] * planes + t % planes) for t in range(indices.shape[-1])]
 
 
 def top_k_pool(features: tf.Tensor, k: int, lengths: tf.Tensor | None) -> tf.Tensor:

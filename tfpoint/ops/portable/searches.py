@@ -92,6 +92,7 @@ def _best(
         points, [[0, 0], [0, size + 1 - tf.shape(xyz)[1]], [0, 0]], "CONSTANT", math.inf
     )
 
+    @tf.autograph.experimental.do_not_convert
     def search(chunk: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         listed = shortlist.candidates(points[:, :-1], chunk, k, limit) if narrows else None
         near = points[:, None] if listed is None else tf.gather(points, listed, batch_dims=1)
