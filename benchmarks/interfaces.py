@@ -48,12 +48,14 @@ class Stopwatch(Observer):
 
 def _commands(run: Path, folder: Path) -> Iterator[list[str]]:
     np.save(folder / "cloud.npy", ellipsoids(1, SIZE)[0])
+    np.save(folder / "large.npy", ellipsoids(1, FILE_SIZES[-1])[0])
     commands = {
         "import tensorflow": [sys.executable, "-c", "import tensorflow, keras"],
         "import tfpoint": [sys.executable, "-c", "import tfpoint"],
         "tfpoint --help": [*TFPOINT, "--help"],
         "tfpoint evaluate": [*TFPOINT, "evaluate", str(run)],
         "tfpoint predict": [*TFPOINT, "predict", str(run), str(folder / "cloud.npy")],
+        "tfpoint predict MILLION": [*TFPOINT, "predict", str(run), str(folder / "large.npy")],
         "tfpoint export": [*TFPOINT, "export", str(run), "--out", str(folder / "export")],
     }
     for name, command in commands.items():

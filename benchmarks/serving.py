@@ -45,7 +45,7 @@ def _speed(name: str, model: Callable[..., object], exports: list[Path], batch: 
             "stock": partial(stock, inputs),
             "plain": partial(plain, xyz),
             "native": partial(native, inputs),
-            "keras": partial(model, xyz),
+            "keras": partial(tf.function(model), xyz),
         }
         repeats = 7 if batch == 1 else 1
         timers = {key: partial(seconds, work, repeats) for key, work in contenders.items()}
@@ -61,6 +61,7 @@ def _large_request(export: Path) -> str:
     """Runs in a process of its own, so that the peak is this request's."""
     with rehearsal.in_session(export) as call:
         call(request(1, SIZE))
+        Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak of the loading.
         before, work = peak_megabytes(), partial(call, request(1, LARGE))
         return f"{seconds(work, 1):.1f} s, {peak_megabytes() - before:,} MB more"
 
@@ -71,8 +72,7 @@ def main() -> None:
         for name in plain_tensorflow.NETWORKS:
             predictor, exports = _exports(name, Path(folder))
             if "Classifier" in name:
-                model = predictor.model.predict_on_batch
-                speeds += [_speed(name, model, exports, batch) for batch in (1, 16)]
+                speeds += [_speed(name, predictor.model, exports, batch) for batch in (1, 16)]
             if "OECNN" in name:
                 context = multiprocessing.get_context("spawn")
                 with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as worker:

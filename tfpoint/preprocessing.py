@@ -56,6 +56,7 @@ def normalize(raw: tf.Tensor, lengths: tf.Tensor | None, normals: bool = False) 
     if normals:
         extra = tf.concat([tf.math.l2_normalize(extra[..., :3], axis=-1), extra[..., 3:]], axis=-1)
     points = tf.concat([xyz, extra], axis=-1)
+    real &= coordinates.real_points(xyz)  # A cloud can be too wide even for float64.
     order = hash_order(tf.where(real[..., None], points, np.nan))
     return Normalized(tf.where(real[..., None], points, 0.0), real, order, radii)
 

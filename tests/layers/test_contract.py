@@ -84,6 +84,13 @@ def test_mixed_precision_keeps_geometry_in_float32(backend, policy, random, name
     assert all(np.isfinite(grad).all() for grad in tape.gradient(pooled, model.trainable_weights))
 
 
+@pytest.mark.parametrize("layer", [layers.OEConv, layers.PSConv])
+def test_16_bit_weights(random, layer):
+    y = layer(4, dtype="bfloat16")(sphere(random, 2, 30), training=True)
+    assert y.dtype == tf.bfloat16
+    assert np.isfinite(np.float32(y)).all()
+
+
 def test_rounded_coordinates_are_refused(policy, random):
     class Wrapper(keras.Model):
         def __init__(self, **kwargs):

@@ -242,6 +242,17 @@ def test_channels_and_sizes_reach_the_model_and_the_caller(random, tmp_path):
     assert_allclose(reply["probabilities"][0], expected.probabilities, atol=1e-5)
 
 
+@tf.function(input_signature=[tf.TensorSpec([None, 2])], autograph=False)
+def traced_natively(x):
+    return tfpoint.ops.top_k_pool(x[:, None], 1)[:, 0]
+
+
+def looks_up(x):
+    with tf.init_scope():
+        table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([0], [1.0]), 0.0)
+    return x * table.lookup(tf.constant(0))
+
+
 def calls_python(x):
     return tf.ensure_shape(tf.numpy_function(np.tanh, [x], tf.float32), x.shape)
 
@@ -250,15 +261,44 @@ def calls_python(x):
     ("function", "cause"),
     [
         (lambda x: x * float(tfpoint.ops.current_backend() == "native"), "differ from the model's"),
-        (lambda x: x * np.nan, "differ from the model's by nan"),
+        (lambda x: x * np.nan, "no finite scores"),
+        (tf.function(lambda x: 2 * x, jit_compile=True), "jit_compile"),
+        (traced_natively, "compiled op TfpointTopKPool"),
+        (looks_up, "lookup table"),
         (calls_python, "calls Python"),
     ],
 )
 def test_a_model_that_would_serve_wrongly_leaves_nothing(tmp_path, function, cause):
     predictor = own_predictor(keras.layers.Lambda(function, output_shape=(2,)))
+    traced_natively(tf.ones([1, 2]))
     with pytest.raises(InputError, match=cause):
         tfpoint.export(predictor, tmp_path / "models" / "m")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_model_that_looks_at_its_batch_is_refused(tmp_path):
+    predictor = own_predictor(keras.layers.Lambda(lambda x: x - tf.reduce_mean(x, axis=0)))
+    with pytest.raises(InputError, match="in any batch"):
+        tfpoint.export(predictor, tmp_path, native=True)
+
+
+def test_a_variable_outside_keras_is_kept(random, tmp_path):
+    factor, points = tf.Variable([3.0, -1.0]), random.random((1, 20, 3))
+    predictor = own_predictor(keras.layers.Lambda(lambda x: x * factor, output_shape=(2,)))
+    with rehearsal.in_session(tfpoint.export(predictor, tmp_path)) as call:
+        [scores] = call({"points": points, "lengths": [20]})["probabilities"]
+    assert_allclose(scores, predictor.predict(points[0]).probabilities, atol=1e-5)
+
+
+def test_a_cloud_that_overflows_is_refused_alone(export_of, random):
+    good = shape("tower", random, 90)
+    huge = np.sign(good - good[0]) * 1.7e308
+    [(_, first), (_, second)] = export_of("stock classifier").predictor.each([good, huge])
+    assert first.label >= 0
+    assert "huge values" in str(second)
+    predictor = own_predictor(keras.layers.Lambda(tf.square), Channels(others=1))
+    with pytest.raises(InputError, match="no finite scores"):
+        predictor.predict(np.column_stack([good, np.full(90, 3e38)]))
 
 
 KILLED = """

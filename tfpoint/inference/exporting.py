@@ -55,8 +55,8 @@ def export(
         score = freezing.frozen_scorer(predictor.model, description, batched=native)
         endpoints = signature.endpoints(score, description)
     with _scratch_in(base) as folder:
-        tf.saved_model.save(tf.Module(), folder, endpoints)
-        freezing.fold(folder)
+        tf.saved_model.save(freezing.owner_of(endpoints[signature.PREDICT]), folder, endpoints)
+        freezing.fold(folder, native)
         extras = folder / "assets.extra"
         extras.mkdir()
         text = signature.description_text(description)

@@ -44,7 +44,16 @@ def frozen_scorer(model: keras.Model, description: Description, batched: bool) -
     return score if batched else score_each
 
 
-def fold(folder: Path) -> None:
+def owner_of(function: Any) -> tf.Module:
+    """Holds the variables that a traced function still reads, those outside Keras' reach."""
+    owner = tf.Module()
+    owner.weights = list(function.variables)
+    if sum(tensor.dtype == tf.resource for tensor in function.captured_inputs) > len(owner.weights):
+        raise InputError("The model holds a lookup table or a like resource, which no export can.")
+    return owner
+
+
+def fold(folder: Path, native: bool) -> None:
     """Does once, in a SavedModel's functions, all the work that depends on no request."""
     path = folder / "saved_model.pb"
     saved = saved_model_pb2.SavedModel.FromString(path.read_bytes())
@@ -61,6 +70,19 @@ def fold(folder: Path) -> None:
             function.CopyFrom(folded[function.signature.name])
             for node in function.node_def:
                 node.device = ""
-                if node.op in PYTHON_OPS:
-                    raise InputError(f"The model calls Python, in {node.name}; no server can.")
+        for node in function.node_def:
+            _refuse_unservable(node, native)
     path.write_bytes(saved.SerializeToString())
+
+
+def _refuse_unservable(node: tf.compat.v1.NodeDef, native: bool) -> None:
+    """This process could run each of these, so the rehearsal would miss them."""
+    if node.op in PYTHON_OPS:
+        raise InputError(f"The model calls Python, in {node.name}; no server can.")
+    if "_XlaMustCompile" in node.attr and node.attr["_XlaMustCompile"].b:
+        raise InputError(f"The model has jit_compile=True in {node.name}; the server has XLA off.")
+    if node.op.startswith("Tfpoint") and not native:
+        raise InputError(
+            f"A tf.function in the model was traced with the compiled op {node.op}, which the "
+            "stock server lacks. Remove that decorator, or export with --native."
+        )

@@ -20,8 +20,8 @@ def answer(
 
     Returns:
         `label` and `probabilities`, or `labels` and `confidence`; the `up_axis`, as a place in
-        `up_axes`; each cloud's `radius`; and whether it is `usable`. If it has no finite point or
-        is far from the trained sizes it is not, and its labels are -1.
+        `up_axes`; each cloud's `radius`; and whether it is `usable`. If it has no finite point, is
+        far from the trained sizes or gets no finite scores it is not, and its labels are -1.
     """
     channels = description.channels
     clouds = preprocessing.normalize(points, lengths, "normals" in channels.features)
@@ -42,6 +42,7 @@ def answer(
         samples, _ = preprocessing.sample(clouds, description.num_points)
         samples = finish(samples, tf.range(tf.shape(points)[0]))
         probabilities, up_axis = answers.classify(score, description, samples, up_axes)
+        usable &= tf.reduce_all(tf.math.is_finite(probabilities), axis=-1)
         found = {
             "label": as_labels(tf.argmax(probabilities, axis=-1), usable),
             "probabilities": tf.where(usable[:, None], probabilities, 0.0),
@@ -50,6 +51,7 @@ def answer(
         parts, confidence, up_axis = answers.segment(
             score, description, clouds, category, up_axes, finish
         )
+        usable &= tf.reduce_all(tf.math.is_finite(confidence), axis=-1)
         answered = usable[:, None] & (parts >= 0)
         found = {
             "labels": as_labels(parts, answered),

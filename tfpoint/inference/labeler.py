@@ -123,8 +123,13 @@ class Labeler(ABC):
 
     def _refusal(self, source: Source, radius: float) -> InputError:
         radii = self.description.channels.radii
-        if radii is None or not np.isfinite(source.points).all(axis=1).any():
+        smallest, largest = self.description.channels.accepted_radii
+        if not np.isfinite(source.points).all(axis=1).any():
             return InputError(f"{source.name} has no finite point.")
+        if radii is None or not np.isfinite(radius) or smallest <= radius < largest:
+            return InputError(
+                f"The model gives no finite scores for {source.name}. Does it hold huge values?"
+            )
         return InputError(
             f"{source.name} has a radius of {radius:.3g}, but the model takes size as an input and "
             f"was trained on radii from {radii[0]:.3g} to {radii[1]:.3g}. Is it in other units?"

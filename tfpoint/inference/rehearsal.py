@@ -71,12 +71,12 @@ def compare(
 ) -> None:
     """Raises unless the export in `folder` answers `requests` as `predictor` does."""
     with in_session(folder) as call:
-        replies = [call(request) for request in requests]
+        alone, together = [call(request) for request in requests], call(_batch(requests))
     tolerance = MIXED_TOLERANCE if _is_mixed(predictor.model) else TOLERANCE
-    for request, reply in zip(requests, replies, strict=True):
+    for place, request in enumerate(requests):
         category = int(request["category"][0]) if "category" in request else None
         expected = predictor.predict(request["points"][0], up_axis=up_axis, category=category)
-        gap = _gap({name: array[0] for name, array in reply.items()}, expected)
+        gap = np.max([_gap(alone[place], 0, expected), _gap(together, place, expected)])
         if not gap <= tolerance:
             raise InputError(
                 f"The export's scores differ from the model's by {gap:.2g}, so it was not kept. "
@@ -84,19 +84,32 @@ def compare(
             )
 
 
+def _batch(requests: list[Arrays]) -> Arrays:
+    size = max(request["points"].shape[1] for request in requests)
+
+    def padded(array: np.ndarray) -> np.ndarray:
+        if array.ndim == 1:
+            return array
+        return np.pad(array, [(0, 0), (0, size - array.shape[1]), (0, 0)], constant_values=1)
+
+    return {key: np.concatenate([padded(each[key]) for each in requests]) for key in requests[0]}
+
+
 def _is_mixed(layer: keras.Layer) -> bool:
     inner = getattr(layer, "layers", ())
     return layer.compute_dtype in ("float16", "bfloat16") or any(map(_is_mixed, inner))
 
 
-def _gap(reply: Arrays, expected: Classification | Segmentation) -> float:
+def _gap(replies: Arrays, place: int, expected: Classification | Segmentation) -> float:
     """Rounding may tip a tie between up axes or labels, but hardly changes the winner's score."""
+    reply = {name: array[place] for name, array in replies.items()}
     same_axis = reply["up_axis"] == expected.up_axis.encode()
     if isinstance(expected, Classification):
         if not same_axis:
             return abs(reply["probabilities"].max() - expected.probability)
         return np.abs(reply["probabilities"] - expected.probabilities).max()
-    gaps = reply["confidence"] - expected.confidence
+    labels, confidence = (reply[key][: len(expected.labels)] for key in ("labels", "confidence"))
+    gaps = confidence - expected.confidence
     if not same_axis:
         return abs(gaps.mean())
-    return np.max([np.abs(gaps).max(), np.mean(reply["labels"] != expected.labels) / 10])
+    return np.max([np.abs(gaps).max(), np.mean(labels != expected.labels) / 10])

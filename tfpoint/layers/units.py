@@ -56,7 +56,9 @@ class BatchNormReLU(PointLayer):
     def call(
         self, x: tf.Tensor, addend: tf.Tensor | None = None, training: bool = False
     ) -> tf.Tensor:
-        dtype = "float32" if fused.fuses(self.compute_dtype) else self.compute_dtype
+        # Under mixed precision, the native kernels' float32 beats the stock ops' 16 bits.
+        widens = backends.cpu_only_implementation(tf.as_dtype(self.variable_dtype)) is native
+        dtype = self.variable_dtype if widens else self.compute_dtype
         x, scale, shift = self.measure(tf.cast(x, dtype), training)
         addend = None if addend is None else tf.cast(addend, dtype)
         return tf.cast(fused.scale_shift_relu(x, scale, shift, addend), self.compute_dtype)
@@ -117,6 +119,7 @@ class BatchNormReLU(PointLayer):
             rate *= tf.cast(tf.reduce_prod(shape) > 1, rate.dtype)
 
             def follow(moving: Any, old: tf.Tensor, of_batch: tf.Tensor) -> tf.Tensor:
+                of_batch = tf.cast(of_batch, old.dtype)
                 new = old + rate * (tf.stop_gradient(of_batch) - old)
                 moving.assign(new)
                 return tf.where(shape[0] > 1, of_batch, new)

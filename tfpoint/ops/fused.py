@@ -60,7 +60,7 @@ def octant_dense(
 ) -> tf.Tensor:
     """`sum over o of relu(rows[:, :, o] * scale + shift) @ kernel[o]`.
 
-    It is in the kernel's dtype, or in float32 where that `fuses`.
+    It is in the kernel's dtype, or, from the native kernel, in float32.
     """
     if not isinstance(rows, OctantRows):
         hidden = tf.cast(scale_shift_relu(rows, scale, shift), kernel.dtype)
@@ -73,11 +73,6 @@ def octant_dense(
         hidden = tf.nn.relu(tf.add_n([*portable.gathered_terms(table, indices), base]))
         products.append(dense(tf.cast(hidden, kernel.dtype), part))
     return tf.add_n(products)
-
-
-def fuses(dtype: tf.DType | str) -> bool:
-    """Whether the native CPU kernels serve a layer that computes in `dtype`. They give float32."""
-    return dtype != tf.float64 and backends.cpu_only_implementation(tf.float32) is native
 
 
 def dense(
