@@ -7,6 +7,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.util import deprecation
 
 from tfpoint.description import Description
 from tfpoint.errors import InputError
@@ -55,7 +56,7 @@ def write_warm_up(path: Path, requests: list[Arrays]) -> None:
 def in_session(folder: Path) -> Iterator[Callable[..., Arrays]]:
     """Loads an export as the server does, and yields `call(inputs, signature's name)`."""
     with closing(tf.compat.v1.Session(graph=tf.Graph())) as session:
-        with session.graph.as_default():
+        with session.graph.as_default(), deprecation.silence():
             loaded = tf.compat.v1.saved_model.load(session, [tf.saved_model.SERVING], str(folder))
 
         def call(inputs: Arrays, name: str = signature.PREDICT) -> Arrays:
