@@ -10,20 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from benchmarks import timing
+from benchmarks.serving import request
 from tfpoint.inference import rehearsal
 
 CLOUDS, POINTS, LARGE = 32, 1024, 100_000
 BATCH_SIZES, THREADS = (1, 4, 16, 32), (1, 2, 4)
-
-
-def request(lengths: list[int]) -> rehearsal.Arrays:
-    return {
-        "points": timing.ellipsoids(len(lengths), max(lengths)).astype(np.float64),
-        "lengths": np.array(lengths, np.int32),
-    }
 
 
 def serve(call: Callable, batches: list[rehearsal.Arrays], threads: int) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import tfpoint
+from benchmarks.raw_files import write
 from benchmarks.timing import OUTPUTS, ellipsoids, print_table, seconds
 from tfpoint import io
 from tfpoint.training import Observer, Training
@@ -32,9 +33,11 @@ class Stopwatch(Observer):
     def on_step(self, epoch: int, step: int, loss: float) -> None:
         self.first_step = self.first_step or time.perf_counter() - self.started
         rows = np.arange((step - 1) * BATCH, step * BATCH) % len(self.clouds)
-        batch = self.clouds[rows], rows % OUTPUTS
-        if epoch == 2 or step == 1:
-            self.bare += seconds(partial(self.network.train_on_batch, *batch), 1) * (epoch == 2)
+        bare_step = partial(self.network.train_on_batch, self.clouds[rows], rows % OUTPUTS)
+        if epoch == 2:
+            self.bare += seconds(bare_step, 1)
+        elif step == 1:
+            bare_step()  # Traces it.
 
     def on_epoch(self, row: dict[str, float]) -> None:
         self.last_epoch, self.started = time.perf_counter() - self.started, time.perf_counter()
@@ -63,32 +66,13 @@ def _commands(run: Path, folder: Path) -> Iterator[list[str]]:
         yield [f"`{name}`", f"{seconds(work, 1):.1f}"]
 
 
-def _write(path: Path, xyz: np.ndarray) -> None:
-    if path.suffix == ".npy":
-        np.save(path, xyz)
-    elif path.suffix == ".xyz":
-        np.savetxt(path, xyz, "%.5f")
-    elif path.suffix == ".pcd":
-        from pypcd4 import PointCloud
-
-        PointCloud.from_xyz_points(xyz).save(path)
-    elif path.suffix in (".off", ".obj", ".stl"):
-        from trimesh import Trimesh
-
-        faces = np.arange(len(xyz) // 3 * 3).reshape(-1, 3)
-        Trimesh(xyz, faces, process=False).export(path)
-    else:
-        labels, confidence = np.zeros(len(xyz), int), np.ones(len(xyz), np.float32)
-        io.write_labels(None, io.Cloud(xyz), labels, confidence, path)
-
-
 def _reading(folder: Path) -> Iterator[list[str]]:
     suffixes = [".npy", ".ply", ".pcd", ".las", ".laz", ".xyz", ".csv", ".off", ".obj", ".stl"]
     yield ["Reading, ms", *suffixes]
     for size in FILE_SIZES:
         paths = [folder / f"cloud{size}{suffix}" for suffix in suffixes]
         for path in paths:
-            _write(path, ellipsoids(1, size)[0].astype(float))
+            write(path, ellipsoids(1, size)[0].astype(float))
         times = (seconds(partial(io.read, path), 3) for path in paths)
         yield [f"{size:,} points", *(f"{1e3 * each:,.1f}" for each in times)]
 

@@ -22,12 +22,26 @@ def save(
     xyz = scale * (xyz[order].astype(float) + random.uniform(-1000, 1000, 3))
     path = path.with_suffix(random.choice(SUFFIXES if parts is None else SUFFIXES[2:]))
     path.parent.mkdir(parents=True, exist_ok=True)
+    write(path, xyz, None if parts is None else parts[order].astype(int))
+
+
+def write(path: Path, xyz: np.ndarray, labels: np.ndarray | None = None) -> None:
+    """In the format of its suffix. Those that hold `labels` get zeros without any."""
     if path.suffix == ".npy":
         np.save(path, xyz)
     elif path.suffix == ".xyz":
         np.savetxt(path, xyz, "%.5f")
+    elif path.suffix == ".pcd":
+        from pypcd4 import PointCloud
+
+        PointCloud.from_xyz_points(xyz).save(path)
+    elif path.suffix in (".off", ".obj", ".stl"):
+        from trimesh import Trimesh
+
+        faces = np.arange(len(xyz) // 3 * 3).reshape(-1, 3)
+        Trimesh(xyz, faces, process=False).export(path)
     else:
-        labels = np.zeros(len(xyz), int) if parts is None else parts[order].astype(int)
+        labels = np.zeros(len(xyz), int) if labels is None else labels
         io.write_labels(None, io.Cloud(xyz), labels, np.ones(len(xyz), np.float32), path)
 
 

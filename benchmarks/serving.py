@@ -25,9 +25,9 @@ from tfpoint.inference import rehearsal
 SIZE, LARGE = 1024, 1_000_000
 
 
-def request(batch: int, size: int) -> rehearsal.Arrays:
-    points = ellipsoids(batch, size).astype(np.float64)
-    return {"points": points, "lengths": np.full(batch, size, np.int32)}
+def request(lengths: list[int]) -> rehearsal.Arrays:
+    points = ellipsoids(len(lengths), max(lengths)).astype(np.float64)
+    return {"points": points, "lengths": np.array(lengths, np.int32)}
 
 
 def _exports(name: str, folder: Path) -> tuple[tfpoint.inference.Predictor, list[Path]]:
@@ -38,7 +38,7 @@ def _exports(name: str, folder: Path) -> tuple[tfpoint.inference.Predictor, list
 
 
 def _speed(name: str, model: Callable[..., object], exports: list[Path], batch: int) -> list[str]:
-    xyz, inputs = ellipsoids(batch, SIZE), request(batch, SIZE)
+    xyz, inputs = ellipsoids(batch, SIZE), request([SIZE] * batch)
     plain = tf.function(plain_tensorflow.network(name, batch, SIZE))
     with rehearsal.in_session(exports[0]) as stock, rehearsal.in_session(exports[1]) as native:
         contenders = {
@@ -60,9 +60,9 @@ def _speed(name: str, model: Callable[..., object], exports: list[Path], batch: 
 def _large_request(export: Path) -> str:
     """Runs in a process of its own, so that the peak is this request's."""
     with rehearsal.in_session(export) as call:
-        call(request(1, SIZE))
+        call(request([SIZE]))
         Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak of the loading.
-        before, work = peak_megabytes(), partial(call, request(1, LARGE))
+        before, work = peak_megabytes(), partial(call, request([LARGE]))
         return f"{seconds(work, 1):.1f} s, {peak_megabytes() - before:,} MB more"
 
 
