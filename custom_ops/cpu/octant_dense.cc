@@ -28,14 +28,20 @@ std::vector<Tile> KernelTerms(const Job& job, Span band,
   const int64_t size = band.size() * job.filters, step = job.rows.channels * job.filters;
   const float* kernel = job.kernel + band.begin * job.filters;
   std::vector<Tile> terms(kTerms, Tile(0, 0));
+  const auto pack = [&](const float* source) HWY_ATTR {
+    return Products(job.bfloat16).Weights(load(source, band.size(), job.filters));
+  };
   threads.ForEach(kTerms, [&](int64_t task) HWY_ATTR {
     const int64_t term = kOwnRow - task;  // the longest task first
-    Buffer<float> sum(term == kOwnRow ? size : 0);
-    for (int octant = 0; octant < kOctants; ++octant) {
-      AddRow(kernel + octant * step, sum.size(), sum.data());
+    if (term != kOwnRow) {
+      terms[term] = pack(kernel + term * step);
+      return;
     }
-    const float* source = term == kOwnRow ? sum.data() : kernel + term * step;
-    terms[term] = Products(job.bfloat16).Weights(load(source, band.size(), job.filters));
+    Buffer<float> sum(size);
+    for (int octant = 0; octant < kOctants; ++octant) {
+      AddRow(kernel + octant * step, size, sum.data());
+    }
+    terms[term] = pack(sum.data());
   });
   return terms;
 }

@@ -107,9 +107,11 @@ def project(
     in 16 bits, and it needs coordinates near zero. A `kernel [slots, 3 + C, filters]` gives a table
     `[B, N, slots, filters]`, for a sum over the slots; a matrix gives `[B, N, filters]`.
     """
-    by_input = of_offsets = tf.convert_to_tensor(kernel)
+    by_input = tf.convert_to_tensor(kernel)
+    slots = [by_input]
     if len(kernel.shape) == 3:
         slots = tf.unstack(by_input)
-        by_input, of_offsets = tf.stack(slots, axis=1), tf.add_n([slot[:3] for slot in slots])
+        by_input = tf.stack(slots, axis=1)
+    of_offsets = tf.add_n([slot[:3] for slot in slots])
     inputs = tf.concat([xyz, tf.cast(features, xyz.dtype)], axis=-1)
-    return fused.dense(inputs, by_input), fused.dense(centers, of_offsets[:3])
+    return fused.dense(inputs, by_input), fused.dense(centers, of_offsets)

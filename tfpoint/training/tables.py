@@ -23,7 +23,7 @@ def as_text(rows: Rows) -> str:
     lines = [list(rows[0]), *([printable(str(value)) for value in row.values()] for row in rows)]
     first, *others = (max(map(len, column)) for column in zip(*lines, strict=True))
     return "\n".join(
-        "  ".join([name.ljust(first), *map(str.rjust, cells, others, strict=False)]).rstrip()
+        "  ".join([name.ljust(first), *map(str.rjust, cells, others, strict=True)]).rstrip()
         for name, *cells in lines
     )
 
