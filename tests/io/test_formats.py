@@ -131,6 +131,25 @@ def test_an_obj_keeps_its_vertices_in_order_across_materials(saved):
     assert cloud.faces.tolist() == [[0, 1, 2], [0, 2, 3]]
 
 
+def test_an_stl_with_undefined_normals_is_read_quietly(saved, caplog):
+    corners = "".join(f"vertex {corner}\n" for corner in CORNERS.splitlines()[:3])
+    content = f"solid a\nfacet normal -1.#IND 0 0\n{corners}endfacet\nendsolid a\n"
+    assert io.read(saved("a.stl", content)).xyz.tolist() == SQUARE[:3]
+    assert not caplog.records
+
+
+@pytest.mark.parametrize("field", [96, 100], ids=["offset of the points", "count of records"])
+def test_a_las_header_cannot_declare_more_than_the_file_holds(saved, refusal, field):
+    laspy.LasData(laspy.LasHeader()).write(file := BytesIO())
+    content = bytearray(file.getvalue())
+    struct.pack_into("<I", content, field, 2**20)
+    assert "lacks the records" in refusal(saved("a.las", content))
+
+
+def test_an_absurd_count_gets_a_short_message(saved, refusal):
+    assert refusal(saved("a.off", f"OFF\n{'7' * 3000} 0 0\n")).count("777") < 20
+
+
 def test_a_ply_from_windows_with_map_coordinates_and_dark_colors(saved):
     colors = "".join(f"property uchar {name}\n" for name in ("Blue", "Green", "Red"))
     more = f"{colors}comment Größe\nproperty float scalar_Label\n"

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from tfpoint.io import Cloud
 
@@ -29,8 +30,9 @@ def test_the_order_of_faces_does_not_matter():
     np.testing.assert_array_equal(reordered.surface(50).xyz, MESH.surface(50).xyz)
 
 
-def test_a_face_with_a_missing_corner_is_left_out():
-    broken = replace(MESH, xyz=np.vstack([XYZ[:5], [np.nan] * 3]))
+@pytest.mark.parametrize("damaged", [np.nan, 1e200])
+def test_a_face_with_a_damaged_corner_is_left_out(damaged):
+    broken = replace(MESH, xyz=np.vstack([XYZ[:5], [damaged] * 3]))
     assert (broken.surface(50).xyz[:, 2] == 0).all()
 
 

@@ -30,6 +30,10 @@ MISTAKES = [
         "radius must be a positive, finite number; received nan",
     ),
     (
+        lambda: ops.ball_query(XYZ, radius=10**400, k=1),
+        "radius must be a positive, finite number; received 1000",
+    ),
+    (
         lambda: ops.octant_search(XYZ, radius=-1, per_octant=1),
         "radius must be a positive, finite number; received -1",
     ),

@@ -37,7 +37,7 @@ def naming(path: Path, action: str = "read") -> Iterator[None]:
 
 def require_within_limits(count: int = 0, what: str = "points", *, size: int = 0) -> None:
     if not 0 <= count <= MOST_POINTS:
-        raise Unusable(f"declares {count:,} {what}; the limit is {MOST_POINTS:,}")
+        raise Unusable(f"declares {f'{count:,}':.40} {what}; the limit is {MOST_POINTS:,}")
     if size > MOST_BYTES:
         raise Unusable(f"comes to {size / 2**30:,.1f} GiB; the limit is {MOST_BYTES >> 30} GiB")
 

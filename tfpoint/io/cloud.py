@@ -35,8 +35,9 @@ class Cloud:
             return self
         faces = self.faces[np.isfinite(self.xyz).all(axis=1)[self.faces].all(axis=1)]
         first, second, third = (self.xyz[corner] for corner in faces.T)
-        normals = np.cross(second - first, third - first)
-        areas = np.linalg.norm(normals, axis=1)
+        with np.errstate(all="ignore"):
+            normals = np.cross(second - first, third - first)
+            areas = np.nan_to_num(np.linalg.norm(normals, axis=1), posinf=0)
         # The normal orders the two sides of a double-sided face.
         order = np.lexsort([*normals.T, *(first + second + third).T])
         order = order[areas[order] > 0]

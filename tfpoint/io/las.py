@@ -2,6 +2,7 @@
 
 import copy
 import math
+import struct
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,8 @@ from tfpoint.io.checks import CHUNK, Unusable, require_all, require_within_limit
 from tfpoint.io.cloud import Cloud
 
 SUFFIXES = (".las", ".laz")
+HEADER_START = struct.Struct("<4s92xII")
+VLR_SIZE = 54
 VLR_OWNER = "tfpoint"
 LEGEND_RECORDS = {"prediction": 1, "source_label": 2}
 
@@ -21,6 +24,7 @@ LEGEND_RECORDS = {"prediction": 1, "source_label": 2}
 def read(path: Path) -> Cloud:
     import laspy
 
+    _require_records(path)
     with laspy.open(path, read_evlrs=False) as reader:
         header = reader.header
         names = list(header.point_format.dimension_names)
@@ -40,6 +44,15 @@ def read(path: Path) -> Cloud:
         if wanted["label"] == "prediction":
             return replace(cloud, labels=labels.decode(named["label"], record.record_data))
     return cloud
+
+
+def _require_records(path: Path) -> None:
+    """laspy makes room for all that a header declares before the points, however small the file."""
+    with path.open("rb") as file:
+        start = file.read(HEADER_START.size)
+    signature, points_offset, records = HEADER_START.unpack(start.ljust(HEADER_START.size, b"\0"))
+    if signature == b"LASF" and not records * VLR_SIZE <= points_offset <= path.stat().st_size:
+        raise Unusable("is cut off or damaged: it lacks the records that its header declares")
 
 
 def _chunks(reader: Any, path: Path) -> Iterator[Any]:

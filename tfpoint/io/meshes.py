@@ -102,7 +102,8 @@ def read_stl(path: Path) -> Cloud:
         text = content.decode("ascii", "ignore").lower()
         if text.rfind("endsolid") < text.rfind("endfacet") or "endsolid" not in text:
             raise Unusable("is cut off: it does not end with endsolid")
-        mesh = load_stl_ascii(io.BytesIO(text.encode()))
+        # The normals are not used, and trimesh logs a traceback for one such as -1.#IND.
+        mesh = load_stl_ascii(io.BytesIO(text.replace("normal", "").encode()))
     solids = [solid["vertices"] for solid in mesh.get("geometry", {"": mesh}).values()]
     xyz = np.concatenate([np.empty((0, 3)), *solids])
     return Cloud(xyz, faces=np.arange(len(xyz)).reshape(-1, 3))

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,7 +40,7 @@ def flag(name: str, value: Any) -> bool:
 def positive_float(name: str, value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a positive number; received {value!r}.")
-    if not 0 < float(value) < math.inf:
+    if not 0 < value < math.inf or (isinstance(value, int) and value > sys.float_info.max):
         raise ValueError(f"{name} must be a positive, finite number; received {value}.")
     return float(value)
 
