@@ -39,27 +39,10 @@ def read(request: Request, task: Task) -> Collection:
         train, test = (
             [row for row in rows if found[row][0] not in ignored] for rows in (train, test)
         )
-    if not run and (unused := set(request.ignore_labels).difference(*found)):
-        raise InputError(
-            f"--ignore-label {min(unused)}: no cloud in {request.path} has that label."
-        )
     known = train + test if how == "drawn" else train
-    names = (
-        run.class_names
-        if run
-        else _names({name for row in known for name in found[row]} - ignored, request)
-    )
+    names = run.class_names if run else _names(request, found, known, ignored)
     numbers = {name: number for number, name in enumerate(names)} | dict.fromkeys(ignored, NO_PART)
-    for row in test:
-        for name in set(found[row]).difference(numbers):
-            raise InputError(
-                f"{clouds[row].name} has the label {name}, which the training data lacks."
-            )
-    if all(ignored.issuperset(found[row]) for row in test):
-        raise InputError(
-            f"{request.path} leaves nothing to test on: it has too few different clouds, or none "
-            "that is new and has a label."
-        )
+    _check_test_labels(request, [(clouds[row], found[row]) for row in test], numbers)
 
     channels = run.channels if run else _channels(request, [facts[row] for row in train])
     if channels.radii:
@@ -113,13 +96,34 @@ def _split(
     return sorted(set(rows).difference(test)), test, "drawn"
 
 
-def _names(found: set[str], request: Request) -> tuple[str, ...]:
+def _names(
+    request: Request, labels: list[list[str]], rows: list[int], ignored: set[str]
+) -> tuple[str, ...]:
+    """The classes: those of each cloud's `labels` that occur in `rows`."""
+    if unused := set(request.ignore_labels).difference(*labels):
+        raise InputError(
+            f"--ignore-label {min(unused)}: no cloud in {request.path} has that label."
+        )
+    found = {name for row in rows for name in labels[row]} - ignored
     if not 2 <= len(found) <= MOST_LABELS * 10:
         raise InputError(
             f"Training needs from 2 to {MOST_LABELS * 10:,} classes; {request.path} has "
             f"{len(found):,}: {', '.join(sorted(found)[:5]) or 'none'}."
         )
     return tuple(sorted(found, key=int) if are_numbers(found) else sorted(found))
+
+
+def _check_test_labels(
+    request: Request, test: list[tuple[Item, list[str]]], numbers: dict[str, int]
+) -> None:
+    for item, labels in test:
+        for name in set(labels).difference(numbers):
+            raise InputError(f"{item.name} has the label {name}, which the training data lacks.")
+    if all(numbers[name] == NO_PART for _, labels in test for name in labels):
+        raise InputError(
+            f"{request.path} leaves nothing to test on: it has too few different clouds, or none "
+            "that is new and has a label."
+        )
 
 
 def _channels(request: Request, trained: list[Facts]) -> Channels:
