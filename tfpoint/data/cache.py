@@ -11,11 +11,12 @@ from filelock import FileLock, Timeout
 from tfpoint_custom_ops.cache import cache_dir
 
 from tfpoint.errors import InputError
+from tfpoint.paths import as_path
 
 
 def cached_folder(name: str, version: str, fill: Callable[[Path], None]) -> Path:
     """The folder that `fill` writes, once among all processes. It replaces other versions."""
-    entry = cache_dir().expanduser().absolute() / "data" / name
+    entry = as_path(cache_dir()).absolute() / "data" / name
     complete, partial = entry / version, entry / "partial"
     if complete.is_dir():
         return complete

@@ -13,6 +13,7 @@ from tfpoint.data.splits import Collection, Selection, Split
 from tfpoint.description import FEATURES, UP_AXES, Description, Task
 from tfpoint.errors import InputError
 from tfpoint.ops import arguments
+from tfpoint.paths import as_path
 
 # The first that recognises a path reads it.
 LAYOUTS = (shapenet_part.HDF5, shapenet_part.TEXT, modelnet.HDF5, modelnet.TEXT, scanobjectnn.HDF5)
@@ -113,7 +114,7 @@ def _read_release(layout: Layout, request: Request) -> Collection:
 
 
 def _absolute(name: str) -> Path:
-    path = Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib raises for an unknown user)
+    path = as_path(name)
     # A link to a file keeps its name, which tells ScanObjectNN's variant.
     return path.parent.resolve() / path.name if path.is_file() else Path(os.path.realpath(path))
 

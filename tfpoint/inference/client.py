@@ -14,8 +14,9 @@ from tfpoint.description import Description
 from tfpoint.errors import InputError, ServerError
 from tfpoint.inference.labeler import Labeler, Result
 from tfpoint.inference.signature import DESCRIBE, PREDICT, parse_description
-from tfpoint.inference.sources import Source, as_path
+from tfpoint.inference.sources import Source
 from tfpoint.inference.transports import Arrays, Target, Tls, transport_for
+from tfpoint.paths import as_path
 
 PathLike = str | os.PathLike[str]
 FIRST_PAUSE, LONGEST_PAUSE, LONGEST_TIMEOUT = 0.1, 2.0, 86_400

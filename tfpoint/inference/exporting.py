@@ -14,8 +14,8 @@ from tfpoint.description import UP_AXES
 from tfpoint.errors import InputError
 from tfpoint.inference import freezing, rehearsal, signature
 from tfpoint.inference.predictor import Predictor, load
-from tfpoint.inference.sources import as_path
 from tfpoint.ops.native import library
+from tfpoint.paths import as_path
 
 WARM_UP_FILE = "tf_serving_warmup_requests"
 

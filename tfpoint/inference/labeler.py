@@ -11,7 +11,8 @@ from tfpoint import ops
 from tfpoint.description import UP_AXES, Description
 from tfpoint.errors import InputError
 from tfpoint.inference.results import Classification, Segmentation
-from tfpoint.inference.sources import Source, as_path, is_path, read_all
+from tfpoint.inference.sources import Source, is_path, read_all
+from tfpoint.paths import as_path
 
 Result = Classification | Segmentation
 # A batch ends at this many clouds, or at this many points with its padding.

@@ -12,6 +12,7 @@ import numpy as np
 from tfpoint import io
 from tfpoint.description import Description
 from tfpoint.errors import InputError
+from tfpoint.paths import as_path
 from tfpoint.preprocessing import MOST_SAMPLES
 
 
@@ -28,10 +29,6 @@ class Source:
 
 def is_path(source: Any) -> bool:
     return isinstance(source, str | os.PathLike)
-
-
-def as_path(source: Any) -> Path:
-    return Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib raises on ~nobody)
 
 
 def read_all(sources: Iterable[Any], description: Description) -> Iterator[Source | InputError]:

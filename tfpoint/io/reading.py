@@ -10,6 +10,7 @@ import numpy as np
 from tfpoint.io import arrays, labels, las, meshes, pcd, ply, side_labels, tables
 from tfpoint.io.checks import Unusable, naming, require_within_limits
 from tfpoint.io.cloud import Cloud
+from tfpoint.paths import as_path
 
 _SELF_DESCRIBING: dict[str, Callable[[Path], Cloud]] = {
     ".ply": ply.read,
@@ -39,7 +40,7 @@ def read(path: str | os.PathLike[str], *, labelled: bool = False) -> Cloud:
     Raises:
         InputError: the file cannot be used. The message names it and the cause.
     """
-    path = Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib raises for an unknown user)
+    path = as_path(path)
     # Damaged bytes make NaNs, about which NumPy would warn.
     with naming(path), np.errstate(all="ignore"):
         _require_plausible(path)

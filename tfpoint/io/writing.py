@@ -12,6 +12,7 @@ import numpy as np
 from tfpoint.io import las, ply, tables
 from tfpoint.io.checks import Unusable, naming
 from tfpoint.io.cloud import Cloud
+from tfpoint.paths import as_path
 
 OUTPUT_SUFFIXES = (".ply", *las.SUFFIXES, ".csv")
 _TAKEN = "already exists, and is never overwritten. Remove it, or choose another place"
@@ -37,8 +38,8 @@ def write_labels(
     Raises:
         InputError: `target` exists, has another suffix, or cannot be written.
     """
-    target = Path(os.path.expanduser(target))  # noqa: PTH111 (pathlib raises for an unknown user)
-    original = Path(os.path.expanduser(source or ""))  # noqa: PTH111
+    target = as_path(target)
+    original = as_path(source or "")
     labels, confidence = np.asarray(labels), np.asarray(confidence, np.float32)
     if labels.dtype.kind not in "iu":
         labels = labels.astype(str, copy=False)

@@ -13,6 +13,7 @@ import keras
 
 from tfpoint.description import Description
 from tfpoint.errors import InputError
+from tfpoint.paths import as_path
 
 FORMAT_VERSION = 1
 CHECKPOINT = "checkpoint.npz"
@@ -22,7 +23,7 @@ FILES = ("config.json", "model.keras", "history.csv", "classes.csv", "report.htm
 
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib raises on ~nobody)
+        self.path = as_path(path)
 
     def holds_run(self) -> bool:
         if self.path.exists() and not self.path.is_dir():
