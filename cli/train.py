@@ -51,7 +51,7 @@ def train_command(task: str) -> Callable[..., None]:
             ignore_labels=sorted(ignore_labels) if ignore_labels else None,
             class_weights=class_weights,
             rotate=rotate,
-            init=init and str(init.expanduser().absolute()),
+            init=init and str(init),
             assignments=assignments,
             seed=seed,
             precision=precision,

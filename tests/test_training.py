@@ -13,7 +13,7 @@ from support import run_python, write_modelnet
 
 from tfpoint import data
 from tfpoint.errors import InputError
-from tfpoint.training import Observer, Training, find_recipe, settings
+from tfpoint.training import Observer, Training, find_recipe, recipes, settings
 from tfpoint.training.evaluation import score_test_split
 from tfpoint.training.run_folder import CHECKPOINT, FILES, RunFolder
 from tfpoint.training.studies import STUDIES
@@ -129,6 +129,30 @@ def test_a_killed_run_ends_as_an_unbroken_one_whatever_the_test_labels(unbroken,
     assert sorted(path.name for path in run.iterdir() if path.is_file()) == sorted(FILES)
     ours, theirs = (read_csv(path / "history.csv") for path in (run, unbroken.folder.path))
     assert [row["loss"] for row in ours] == [row["loss"] for row in theirs]
+
+
+def test_a_run_ends_by_the_recipe_that_it_began_with(source, tmp_path, monkeypatch):
+    given = {"data": source, "num_points": 16, **TINY}
+    earlier = dataclasses.replace(
+        recipes.MODERN["classification"], learning_rate=2e-3, muon=False, redraws=False
+    )
+    with monkeypatch.context() as patch:
+        patch.setitem(recipes.MODERN, "classification", earlier)
+        whole, broken = (Training(tmp_path / name, **given) for name in ("whole", "broken"))
+    whole.run()
+    del broken.config["recipe"]["muon"], broken.config["recipe"]["redraws"]
+    with pytest.raises(KeyboardInterrupt):
+        broken.run(StopAt(2))
+    resumed = Training(tmp_path / "broken", resume=True)
+    resumed.run()
+    assert_same_weights(resumed.model, whole.model)
+
+
+@pytest.mark.parametrize(("recipe", "pool"), [("modern", 32), ("paper", 8)])
+def test_only_the_modern_recipe_draws_from_more_points(source, tmp_path, recipe, pool):
+    training = Training(tmp_path, data=source, recipe=recipe, num_points=8, **TINY)
+    assert training.train.points.shape[1] == pool
+    assert training.collection.test.points.shape[1] == training.recipe.num_points == 8
 
 
 def test_a_segmenter_in_float16_resumes_exactly_and_is_saved_in_float32(tmp_path, monkeypatch):

@@ -8,6 +8,9 @@ import keras
 from tfpoint import layers
 from tfpoint.ops import arguments
 
+# The names of the layers that have a column for each label.
+LAST_LAYERS = ("logits", "predictions")
+
 
 class PointModel(keras.Model):
     """A Functional model that is saved as the arguments of its constructor."""

@@ -6,6 +6,7 @@ import keras
 
 from tfpoint.description import Description
 from tfpoint.errors import InputError
+from tfpoint.models.base import LAST_LAYERS
 from tfpoint.training.run_folder import RunFolder
 
 # These decide the shapes and the meaning of the weights.
@@ -15,7 +16,6 @@ _BINDING = {
     "features": "--features",
     "keep_scale": "--keep-scale",
 }
-_LAST_LAYERS = ("logits", "predictions")
 
 
 def inherited_settings(given: dict[str, Any]) -> dict[str, Any]:
@@ -48,5 +48,5 @@ def copy_weights(source: RunFolder, network: keras.Model, description: Descripti
     for layer in network.layers:
         weights = stored.get(layer.name, [])
         fits = [array.shape for array in weights] == [tuple(own.shape) for own in layer.weights]
-        if fits and (same_labels or layer.name not in _LAST_LAYERS):
+        if fits and (same_labels or layer.name not in LAST_LAYERS):
             layer.set_weights(weights)

@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from tfpoint.data import Augmentation
+from tfpoint.training.muon import Muon
 
 WARMUP_SHARE = 0.05
 # A label's weight in the loss is its count to this power.
@@ -34,6 +35,9 @@ class Recipe:
     Attributes:
         schedule: `"steps"` is `StepDecay`. `"cosine"` warms up and then falls to zero at the end
             of the last epoch, however many there are.
+        muon: the optimiser is `Muon`, not Adam.
+        redraws: a classifier that takes fewer points than a benchmark's usual number gets new ones
+            in each epoch, not always the first.
         validation_fraction: of each class in the training split, held out and scored every epoch.
         num_points: of a cloud, if the data has that many. `None` leaves it to the data.
         normals: they are an input, if the data has them.
@@ -52,6 +56,13 @@ class Recipe:
     num_points: int | None = None
     normals: bool = False
     class_weights: str = "none"
+    muon: bool = False
+    redraws: bool = False
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Recipe:
+        """A field that a stored run lacks gets its default, which must change nothing."""
+        return cls(**config | {"augmentation": Augmentation(**config["augmentation"])})
 
     def optimizer(self, steps_per_epoch: int) -> keras.optimizers.Optimizer:
         rate: keras.optimizers.schedules.LearningRateSchedule
@@ -64,22 +75,25 @@ class Recipe:
             rate = keras.optimizers.schedules.CosineDecay(
                 start, steps - warmup, warmup_target=self.learning_rate, warmup_steps=warmup
             )
-        optimizer = keras.optimizers.Adam(rate, weight_decay=self.weight_decay or None)
+        kind = Muon if self.muon else keras.optimizers.Adam
+        optimizer = kind(rate, weight_decay=self.weight_decay or None)
         optimizer.exclude_from_weight_decay(var_names=["gamma", "beta", "bias"])
         return optimizer
 
 
-# After PointNeXt (Qian et al., 2022).
+# After PointNeXt (Qian et al., 2022), but for the optimiser.
 _MODERN = Recipe(
     "modern",
     epochs=30,
     batch_size=32,
-    learning_rate=2e-3,
+    learning_rate=6e-3,
     schedule="cosine",
     augmentation=Augmentation(stretch=1.2),
     weight_decay=0.05,
     label_smoothing=0.2,
     validation_fraction=0.05,
+    muon=True,
+    redraws=True,
 )
 MODERN = {
     "classification": _MODERN,

@@ -20,6 +20,7 @@ import tensorflow as tf
 from tfpoint import data
 from tfpoint.data.pipeline import steps_per_epoch
 from tfpoint.errors import InputError
+from tfpoint.paths import as_path
 from tfpoint.training import published, tables
 from tfpoint.training.checkpoint import Checkpoint, History
 from tfpoint.training.distribution import Cluster
@@ -28,6 +29,7 @@ from tfpoint.training.findings import Findings
 from tfpoint.training.fine_tuning import copy_weights, inherited_settings
 from tfpoint.training.learner import Learner, class_weights
 from tfpoint.training.networks import build_network
+from tfpoint.training.recipes import Recipe
 from tfpoint.training.report import render_report
 from tfpoint.training.run_folder import CHECKPOINT, FINGERPRINTS, RunFolder
 from tfpoint.training.settings import Settings
@@ -70,6 +72,8 @@ class Training:
         **given: Any,
     ) -> None:
         self.folder, self.cluster = RunFolder(path), cluster or Cluster()
+        if given.get("init"):
+            given["init"] = str(as_path(given["init"]).absolute())
         self._stored = json.loads(self.cluster.on_chief(lambda: self._look_up(resume)) or "null")
         if self._stored:
             settings = Settings.continuing(self._stored["settings"], given)
@@ -83,10 +87,9 @@ class Training:
             task_of(self.collection.description()),
             settings.completed(self.collection),
         )
-        recipe = self.settings.adjusted_recipe(self.collection)
-        self.train, self.validation = self.collection.train.hold_out(
-            recipe.validation_fraction, settings.seed
-        )
+        recipe = self._stored_recipe() or self.settings.adjusted_recipe(self.collection)
+        split = self.settings.training_split(self.collection, recipe)
+        self.train, self.validation = split.hold_out(recipe.validation_fraction, settings.seed)
         self.recipe = replace(recipe, batch_size=self._fitting_batch_size(recipe.batch_size))
         self.steps_per_epoch = steps_per_epoch(self.train, self.recipe.batch_size)
         self._build = partial(
@@ -115,6 +118,13 @@ class Training:
         if list(config.get("settings", ())) != list(asdict(Settings())):
             raise self.folder.damaged("config.json")
         return json.dumps(config).encode()
+
+    def _stored_recipe(self) -> Recipe | None:
+        """A run ends by the recipe that it began with, whatever that name has come to mean."""
+        try:
+            return self._stored and Recipe.from_config(self._stored["recipe"])
+        except KeyError, TypeError:
+            raise self.folder.damaged("config.json") from None
 
     def _fitting_batch_size(self, wanted: int) -> int:
         replicas = self.cluster.replicas
@@ -301,7 +311,7 @@ def _differences(ours: dict[str, Any], theirs: dict[str, Any]) -> Iterator[str]:
     """What two configs disagree on, of the things that decide the weights."""
     for group in "settings", "recipe":
         for name, value in ours[group].items():
-            if name != "data" and theirs[group].get(name) != value:
+            if name != "data" and theirs[group].get(name, value) != value:
                 yield name.replace("_", " ")
     if ours["data"]["checksum"] != theirs["data"]["checksum"]:
         yield "data (--data)"

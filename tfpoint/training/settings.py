@@ -2,11 +2,12 @@
 
 import json
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, Literal
 
-from tfpoint.data import Collection, generate_shapes, load
+from tfpoint.data import Collection, Split, generate_shapes, load
+from tfpoint.data.layouts import PROTOCOL_POINTS
 from tfpoint.errors import InputError
+from tfpoint.paths import as_path
 from tfpoint.training.recipes import Recipe, find_recipe
 
 SHAPES_EPOCHS = 6
@@ -96,13 +97,20 @@ class Settings:
             return replace(found, num_points=min(recipe.num_points, found.train.points.shape[1]))
         return found
 
+    def training_split(self, collection: Collection, recipe: Recipe) -> Split:
+        """That of `collection`, with the points that the recipe draws from."""
+        is_cut = self.data and self.task == "classification" and not collection.is_own
+        if recipe.redraws and is_cut and collection.num_points < PROTOCOL_POINTS:
+            return replace(self, num_points=None).load_data().train
+        return collection.train
+
     def completed(self, collection: Collection) -> Settings:
         """These settings with nothing left open, and good from any working directory."""
         recipe = self._recipe(collection)
         fraction = self.validation_fraction
         if fraction is None:
             fraction = 0.0 if collection.repeats_objects else recipe.validation_fraction
-        path = Path(self.data or "").expanduser()
+        path = as_path(self.data or "")
         return replace(
             self,
             data=str(path.absolute()) if self.data and path.exists() else self.data,
