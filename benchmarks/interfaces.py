@@ -15,6 +15,7 @@ from benchmarks.raw_files import write
 from benchmarks.timing import OUTPUTS, ellipsoids, print_table, seconds
 from tfpoint import io
 from tfpoint.training import Observer, Training
+from tfpoint.training.recipes import MODERN
 
 BATCH, SIZE = 16, 1024
 FILE_SIZES = (SIZE, 1_000_000)
@@ -26,7 +27,8 @@ class Stopwatch(Observer):
 
     def __init__(self, model: str) -> None:
         network = getattr(tfpoint.models, model)(OUTPUTS)
-        network.compile("adam", "sparse_categorical_crossentropy")
+        optimizer = MODERN["classification"].optimizer(steps_per_epoch=100)
+        network.compile(optimizer, "sparse_categorical_crossentropy")
         self.network, self.bare = network, 0.0
         self.started, self.first_step = time.perf_counter(), 0.0
 

@@ -79,6 +79,17 @@ def write_modelnet(folder, classes=("flat", "round"), train=(8, 4), test=(10,), 
     return folder
 
 
+def write_parts(folder, first_parts=(0, 12, 36)):
+    """ShapeNet Part's HDF5 layout, with an airplane, a chair and a mug in each split."""
+    folder.mkdir()
+    for split in ("train", "val", "test"):
+        with h5py.File(folder / f"ply_data_{split}0.h5", "w") as file:
+            file["data"] = np.random.default_rng(0).normal(size=(3, 40, 3)).astype(np.float32)
+            file["label"] = np.uint8([[0], [4], [11]])
+            file["pid"] = np.uint8(np.add.outer(first_parts, np.arange(40) % 2))
+    return folder
+
+
 def assert_one_line(result, cause):
     status, out, message = result
     assert status != 0

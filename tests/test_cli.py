@@ -6,10 +6,8 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-import h5py
-import numpy as np
 import pytest
-from support import assert_one_line, run_python, write_modelnet
+from support import assert_one_line, run_python, write_modelnet, write_parts
 
 from tfpoint.ops import native
 from tfpoint.ops.native import library
@@ -17,17 +15,6 @@ from tfpoint.training.studies import STUDIES
 
 SCRIPT = Path(__file__).parents[1] / "training" / "train_cls.py"
 TINY = ["--set", "widths=[8]"]
-
-
-def write_parts(folder, first_parts=(0, 12, 36)):
-    """ShapeNet Part's HDF5 layout, with an airplane, a chair and a mug in each split."""
-    folder.mkdir()
-    for split in ("train", "val", "test"):
-        with h5py.File(folder / f"ply_data_{split}0.h5", "w") as file:
-            file["data"] = np.random.default_rng(0).normal(size=(3, 40, 3)).astype(np.float32)
-            file["label"] = np.uint8([[0], [4], [11]])
-            file["pid"] = np.uint8(np.add.outer(first_parts, np.arange(40) % 2))
-    return folder
 
 
 @pytest.fixture(scope="module")

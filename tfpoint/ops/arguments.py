@@ -40,7 +40,8 @@ def flag(name: str, value: Any) -> bool:
 def positive_float(name: str, value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a positive number; received {value!r}.")
-    if not 0 < value < math.inf or (isinstance(value, int) and value > sys.float_info.max):
+    overflows = isinstance(value, int) and abs(value) > sys.float_info.max
+    if overflows or not 0 < float(value) < math.inf:
         raise ValueError(f"{name} must be a positive, finite number; received {value}.")
     return float(value)
 

@@ -62,7 +62,7 @@ class Recipe:
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Recipe:
         """A field that a stored run lacks gets its default, which must change nothing."""
-        return cls(**config | {"augmentation": Augmentation(**config["augmentation"])})
+        return replace(cls(**config), augmentation=Augmentation(**config["augmentation"]))
 
     def optimizer(self, steps_per_epoch: int) -> keras.optimizers.Optimizer:
         rate: keras.optimizers.schedules.LearningRateSchedule
