@@ -145,6 +145,8 @@ class Settings:
             recipe,
             epochs=min(max(epochs, recipe.epochs), OWN_MOST_EPOCHS),
             batch_size=16,
+            muon=False,  # It trails Adam over its first few dozen steps.
+            learning_rate=2e-3,
             augmentation=replace(recipe.augmentation, rotate=True),
             class_weights="sqrt",
         )
