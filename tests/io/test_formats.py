@@ -140,8 +140,7 @@ def test_an_stl_with_undefined_normals_is_read_quietly(saved, caplog):
 
 @pytest.mark.parametrize("field", [96, 100], ids=["offset of the points", "count of records"])
 def test_a_las_header_cannot_declare_more_than_the_file_holds(saved, refusal, field):
-    laspy.LasData(laspy.LasHeader()).write(file := BytesIO())
-    content = bytearray(file.getvalue())
+    content = bytearray(las())
     struct.pack_into("<I", content, field, 2**20)
     assert "lacks the records" in refusal(saved("a.las", content))
 

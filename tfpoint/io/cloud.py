@@ -33,13 +33,12 @@ class Cloud:
         """
         if self.faces is None:
             return self
-        faces = self.faces[np.isfinite(self.xyz).all(axis=1)[self.faces].all(axis=1)]
-        first, second, third = (self.xyz[corner] for corner in faces.T)
-        with np.errstate(all="ignore"):
+        first, second, third = (self.xyz[corner] for corner in self.faces.T)
+        with np.errstate(all="ignore"):  # A face with a missing or huge corner gets no area.
             normals = np.cross(second - first, third - first)
             areas = np.nan_to_num(np.linalg.norm(normals, axis=1), posinf=0)
-        # The normal orders the two sides of a double-sided face.
-        order = np.lexsort([*normals.T, *(first + second + third).T])
+            # The normal orders the two sides of a double-sided face.
+            order = np.lexsort([*normals.T, *(first + second + third).T])
         order = order[areas[order] > 0]
         if not len(order):
             return self
@@ -49,7 +48,7 @@ class Cloud:
         # One point in each equal share of the area covers it more evenly than free draws.
         shares = (random.permutation(count) + random.random(count)) / count
         chosen = order[np.searchsorted(ends, shares * ends[-1])]
-        corners, weights = faces[chosen], random.dirichlet(np.ones(3), count)
+        corners, weights = self.faces[chosen], random.dirichlet(np.ones(3), count)
 
         def blend(values: np.ndarray) -> np.ndarray:
             return np.einsum("pc,pc...->p...", weights, values[corners]).astype(values.dtype)

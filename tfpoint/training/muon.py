@@ -1,7 +1,6 @@
 """Muon (Jordan et al., 2024), scaled to share Adam's rate and weight decay (Liu et al., 2025).
 
-Keras' own Muon leaves kernels of more than two axes, as the convolutions have, to Adam, and its
-weight decay fails on several devices.
+Keras' own Muon leaves kernels of more than two axes, as the convolutions have, to Adam.
 """
 
 import math

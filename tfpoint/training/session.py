@@ -87,7 +87,10 @@ class Training:
             task_of(self.collection.description()),
             settings.completed(self.collection),
         )
-        recipe = self._stored_recipe() or self.settings.adjusted_recipe(self.collection)
+        if self._stored:  # Its recipe's name may have come to mean other settings.
+            recipe = Recipe.from_config(self._stored["recipe"])
+        else:
+            recipe = self.settings.adjusted_recipe(self.collection)
         split = self.settings.training_split(self.collection, recipe)
         self.train, self.validation = split.hold_out(recipe.validation_fraction, settings.seed)
         self.recipe = replace(recipe, batch_size=self._fitting_batch_size(recipe.batch_size))
@@ -110,21 +113,18 @@ class Training:
             return json.loads(on_chief(lambda: self._finish(history)))
 
     def _look_up(self, resume: bool) -> bytes | None:
-        """The config of the run to continue."""
+        """The config of the run to continue, with every field of today's `Recipe`."""
         if not (resume and self.folder.holds_run()):
             self.folder.refuse_if_taken()
             return None
         config = self.folder.read_config()
         if list(config.get("settings", ())) != list(asdict(Settings())):
             raise self.folder.damaged("config.json")
-        return json.dumps(config).encode()
-
-    def _stored_recipe(self) -> Recipe | None:
-        """A run ends by the recipe that it began with, whatever that name has come to mean."""
         try:
-            return self._stored and Recipe.from_config(self._stored["recipe"])
+            config["recipe"] = asdict(Recipe.from_config(config["recipe"]))
         except KeyError, TypeError:
             raise self.folder.damaged("config.json") from None
+        return json.dumps(config).encode()
 
     def _fitting_batch_size(self, wanted: int) -> int:
         replicas = self.cluster.replicas
@@ -311,7 +311,7 @@ def _differences(ours: dict[str, Any], theirs: dict[str, Any]) -> Iterator[str]:
     """What two configs disagree on, of the things that decide the weights."""
     for group in "settings", "recipe":
         for name, value in ours[group].items():
-            if name != "data" and theirs[group].get(name, value) != value:
+            if name != "data" and theirs[group].get(name) != value:
                 yield name.replace("_", " ")
     if ours["data"]["checksum"] != theirs["data"]["checksum"]:
         yield "data (--data)"
