@@ -131,6 +131,14 @@ def test_an_obj_keeps_its_vertices_in_order_across_materials(saved):
     assert cloud.faces.tolist() == [[0, 1, 2], [0, 2, 3]]
 
 
+def test_an_obj_has_colors_only_if_every_vertex_does(saved):
+    cloud = io.read(saved("a.obj", "v 1 2 3 1 0 0\nvn 0 0 1\nv 4 5 6 0 0.5 0\nvn 0 1 0\n"))
+    assert cloud.colors.tolist() == [[1, 0, 0], [0, 0.5, 0]]
+    assert cloud.normals.tolist() == [[0, 0, 1], [0, 1, 0]]
+    cloud = io.read(saved("b.obj", "v 1 2 3 1 0 0\nv 4 5 6 1.0\n"))
+    assert (cloud.xyz.tolist(), cloud.colors) == ([[1, 2, 3], [4, 5, 6]], None)
+
+
 def test_an_stl_with_undefined_normals_is_read_quietly(saved, caplog):
     corners = "".join(f"vertex {corner}\n" for corner in CORNERS.splitlines()[:3])
     content = f"solid a\nfacet normal -1.#IND 0 0\n{corners}endfacet\nendsolid a\n"

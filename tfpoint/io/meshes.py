@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -60,31 +60,31 @@ def read_off(path: Path) -> Cloud:
 
 
 def read_obj(path: Path) -> Cloud:
-    from trimesh.exchange.obj import load_obj
-
-    # Given materials or texture coordinates, trimesh opens other files and splits vertices.
-    kept: dict[str, list[str]] = {"v": [], "vn": [], "f": []}
+    """trimesh's reader opens a file's materials, and splits vertices by texture coordinates."""
+    rows: dict[str, list[str]] = {"v": [], "vn": []}
+    polygons = []
     text = _uncommented(path).replace("\\\n", " ")
     for kind, rest in re.findall(r"(?m)^[ \t]*(v|vn|f)[ \t]+(.*)", text):
-        cells = (re.sub(r"/\S*", "", rest) if kind == "f" else rest).split()
+        cells = rest.split()
         if len(cells) < 3:
             raise Unusable(f"has the line {f'{kind} {rest}'[:80]!r}, which needs three numbers")
-        if kind == "f" and "-" in rest:  # They count back from the latest vertex.
-            cells = [str(len(kept["v"]) + 1 + int(c)) if c[0] == "-" else c for c in cells]
-        kept[kind].append(" ".join([kind, *cells]))
-    if not kept["v"]:
+        if kind == "f":
+            corners = [int(cell.partition("/")[0]) for cell in cells]
+            # They count from 1 or, if negative, back from the latest vertex.
+            polygons.append([at + len(rows["v"]) if at < 0 else at - 1 for at in corners])
+        else:
+            rows[kind].append(rest)
+    if not rows["v"]:
         raise Unusable("holds no points")
-    has_normals = not kept["f"] and len(kept["vn"]) == len(kept["v"])
-    mesh = load_obj(io.StringIO("\n".join(kept["v"] + (kept["vn"] if has_normals else []))))
-    named: dict[str, np.ndarray] = {}
-    for key, names in ("vertices", XYZ), ("vertex_normals", NORMALS), ("vertex_colors", COLORS):
-        if key in mesh:
-            named |= dict(zip(names, mesh[key].T, strict=False))
-    return from_named(named, triangles(_indices(kept["f"])) - 1)
+    has_colors = all(len(row.split()) >= 6 for row in rows["v"])
+    named = _named_columns(rows["v"], [*XYZ, *(COLORS if has_colors else ())])
+    if not polygons and len(rows["vn"]) == len(rows["v"]):
+        named |= _named_columns(rows["vn"], NORMALS)
+    return from_named(named, triangles(polygons))
 
 
-def _indices(face_lines: Iterable[str]) -> list[list[int]]:
-    return [list(map(int, line.split()[1:])) for line in face_lines]
+def _named_columns(rows: list[str], names: Sequence[str]) -> dict[str, np.ndarray]:
+    return dict(zip(names, np.loadtxt(rows, usecols=range(len(names)), ndmin=2).T, strict=True))
 
 
 def read_stl(path: Path) -> Cloud:
