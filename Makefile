@@ -8,7 +8,7 @@ requirements = $$($(BIN)/python -c "import tomllib; print(*tomllib.load(open('py
 
 .PHONY: demo test lint format sanitize bazel bench
 
-demo: $(VENV)/installed-test
+demo: $(VENV)/installed
 	$(BIN)/python training/train_cls.py --model oecnn --out $(DEMO)
 	$(BIN)/tfpoint predict $(DEMO) examples/chair.csv --png --out $(DEMO)/predictions
 	@echo "Open $(DEMO)/report.html in a browser."

@@ -19,6 +19,7 @@ from benchmarks.timing import (
     ellipsoids,
     in_turns,
     print_table,
+    radius_for,
     seconds,
 )
 from tfpoint import ops
@@ -71,11 +72,6 @@ def tree_searches(
         ),
         "Open3D": with_open3d,
     }
-
-
-def radius_for(size: int) -> float:
-    """Keeps about 23 points of a surface in a ball."""
-    return 0.2 * (1024 / size) ** 0.5
 
 
 def our_ops(xyz: np.ndarray, queries: np.ndarray, radius: float) -> dict[str, Work]:

@@ -24,6 +24,7 @@ from benchmarks.timing import (
     ellipsoids,
     in_turns,
     print_table,
+    radius_for,
     seconds,
 )
 from custom_ops import nvcc
@@ -67,7 +68,7 @@ def build(library: Path, emulate: bool) -> None:
 
 def contests(kernels: Any, xyz: torch.Tensor) -> Iterator[tuple[str, Work, dict[str, Work]]]:
     batch, size, _ = xyz.shape
-    radius = 0.2 * (1024 / size) ** 0.5
+    radius = radius_for(size)
     yield (
         "Sampling to N/4",
         partial(kernels.farthest_point_sample, xyz, size // 4),

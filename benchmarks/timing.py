@@ -24,6 +24,11 @@ def ellipsoids(batch: int, size: int) -> np.ndarray:
     )
 
 
+def radius_for(size: int) -> float:
+    """Keeps about 23 points of such a surface in a ball."""
+    return 0.2 * (1024 / size) ** 0.5
+
+
 def seconds(work: Work, repeats: int) -> float:
     """The median time of `repeats` calls in a row."""
     times = []

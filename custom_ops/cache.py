@@ -12,7 +12,8 @@ from . import builder
 
 def cache_dir() -> Path:
     """The folder for all that tfpoint keeps between runs."""
-    return Path(os.environ.get("TFPOINT_CACHE_DIR") or platformdirs.user_cache_dir("tfpoint"))
+    name = os.environ.get("TFPOINT_CACHE_DIR") or platformdirs.user_cache_dir("tfpoint")
+    return Path(os.path.expanduser(name)).absolute()  # noqa: PTH111 (pathlib raises on ~nobody)
 
 
 def find_or_build() -> Path:

@@ -28,7 +28,7 @@ options=(
   --override_repository=rules_cc="$work/rules_cc"
   --override_repository=rules_java_builtin="$work/rules_java"
 )
-if command -v nvcc > /dev/null; then options+=(--config=cuda); fi
+if python custom_ops/nvcc.py --print-runtime &> /dev/null; then options+=(--config=cuda); fi
 "$work/bazel/bin/bazel" --batch --output_base="$work/output" build "${options[@]}" \
   //:ops //:libtfpoint_ops.so //custom_ops/testing:all
 

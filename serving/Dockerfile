@@ -3,7 +3,7 @@
 #
 #   docker build -t tfpoint-serving serving
 #   docker run --rm -p 127.0.0.1:8500:8500 -p 127.0.0.1:8501:8501 \
-#     -v "$PWD/exports/parts:/models/model:ro" tfpoint-serving
+#     -v "$PWD/exports/objects:/models/model:ro" tfpoint-serving
 #
 # The server has no authentication, so publish its ports on loopback only.
 ARG SERVING_VERSION=2.20.0

@@ -83,6 +83,12 @@ def policy():
 
 
 @pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TFPOINT_CACHE_DIR", str(tmp_path / ".cache"))
+    return tmp_path / ".cache"
+
+
+@pytest.fixture
 def real_data():
     if not os.environ.get("TFPOINT_TEST_DATA"):
         pytest.skip("TFPOINT_TEST_DATA does not name a folder of real data")

@@ -22,6 +22,7 @@ def check_gradients(function, naive, inputs, random, tolerance=2e-3):
         output = function(*tensors)
     upstream = random.normal(size=output.shape)
     gradients = tape.gradient(output, tensors, tf.constant(upstream, output.dtype))
+    assert all(gradient is not None for gradient in gradients)
     check_against_differences(gradients, naive, inputs, upstream, random, tolerance)
 
 

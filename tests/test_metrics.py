@@ -61,3 +61,12 @@ def test_metrics_compile_and_are_saved(kinds, argument, shape, random, tmp_path)
     loaded = keras.saving.load_model(tmp_path / "model.keras")
     found = loaded.evaluate(inputs, truth, batch_size=4, verbose=0)[1:]
     assert_allclose(found, [kind(argument)(truth, model(inputs)) for kind in kinds], rtol=1e-6)
+
+
+def test_iou_without_categories_leaves_absent_labels_out():
+    metric = metrics.LabelMeanIoU(4)
+    metric.update_state([[0, 0, 1, 1, -1], [2] * 5, [-1] * 5], [[0, 1, 1, 1, 3], [2] * 5, [0] * 5])
+    assert_allclose(metric.result(), ((1 / 2 + 2 / 3) / 2 + 1) / 2)
+    assert_allclose(metric.class_means(), [1 / 2, 2 / 3, 1, 0])
+    metric.reset_state()
+    assert metric.result() == 0

@@ -15,6 +15,7 @@ from tfpoint import data
 from tfpoint.errors import InputError
 from tfpoint.training import Observer, Training, find_recipe, recipes, settings
 from tfpoint.training.evaluation import score_test_split
+from tfpoint.training.learner import class_weights, mean_loss
 from tfpoint.training.run_folder import CHECKPOINT, FILES, RunFolder
 from tfpoint.training.studies import STUDIES
 from tfpoint.training.study_runner import variant_settings
@@ -95,7 +96,6 @@ def test_class_names_stay_text(unbroken):
 
 
 def test_tensorboard_has_every_epoch(unbroken):
-    pytest.importorskip("tensorboard")
     [log] = (unbroken.folder.path / "tensorboard").iterdir()
     events = tf.compat.v1.train.summary_iterator(str(log))
     steps = [event.step for event in events for value in event.summary.value if value.tag == "loss"]
@@ -262,3 +262,14 @@ def test_every_study_is_accepted(tmp_path, monkeypatch):
     for given in map(json.loads, distinct):
         built = Training(tmp_path, **given).model.get_config()
         assert {name: built[name] for name in given["model_arguments"]} == given["model_arguments"]
+
+
+def test_class_weights_even_out_a_skewed_split():
+    split = data.Split(np.zeros((100, 1, 3)), np.repeat([0, 1], [95, 5]))
+    recipe = dataclasses.replace(
+        find_recipe("modern", "oecnn", "classification"), class_weights="balanced"
+    )
+    weights = class_weights(split, 2, recipe)
+    assert_allclose(weights * [95, 5], [50, 50], rtol=1e-6)
+    loss = mean_loss(np.array([1, -1]), np.zeros((2, 2), np.float32), 0.2, weights)
+    assert_allclose(loss, 10 * np.log(2), rtol=1e-6)

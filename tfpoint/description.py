@@ -138,5 +138,12 @@ class Description:
         )
 
 
+def checked_up_axis(name: str) -> str:
+    """One of `UP_AXES`, given in either case."""
+    if not (isinstance(name, str) and name.lower() in UP_AXES):
+        raise InputError(f"The up axis must be x, y or z; received {name!r}.")
+    return name.lower()
+
+
 def are_numbers(names: Any) -> bool:
     return all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) and name != "-1" for name in names)

@@ -9,10 +9,7 @@ from own_files import OFFSET, shape, write_classes, write_labelled, write_table
 from tfpoint import data, io
 from tfpoint.errors import InputError
 
-
-@pytest.fixture(autouse=True)
-def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("TFPOINT_CACHE_DIR", str(tmp_path / ".cache"))
+pytestmark = pytest.mark.usefixtures("empty_cache")
 
 
 @pytest.fixture

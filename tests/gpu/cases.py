@@ -1,6 +1,6 @@
 """Holds the CUDA kernels to the NumPy reference, on the emulator or on a GPU.
 
-As a script: `cases.py EMULATED_LIBRARY CASE`.
+From `tests/`: `python -m gpu.cases EMULATED_LIBRARY CASE`.
 """
 
 import sys

@@ -6,24 +6,17 @@ import shutil
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
 from own_files import by_height, shape, write_classes, write_labelled, write_table
 from support import assert_one_line
 
 import tfpoint
-from tfpoint.data import Split
-from tfpoint.training import find_recipe
 from tfpoint.training.fine_tuning import copy_weights, inherited_settings
-from tfpoint.training.learner import class_weights, mean_loss
 from tfpoint.training.run_folder import RunFolder
 from tfpoint.training.settings import Settings
 
 TINY = ["--set", "widths=[8]", "--set", "radius=0.6", "--set", "dropout=0.0", "--batch-size", 4]
 
-
-@pytest.fixture(autouse=True)
-def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("TFPOINT_CACHE_DIR", str(tmp_path / "cache"))
+pytestmark = pytest.mark.usefixtures("empty_cache")
 
 
 def test_classes(command, random, tmp_path):
@@ -78,23 +71,3 @@ def test_parts(command, random, tmp_path):
     write_labelled(tmp_path / "other", (4, 9, 14), count=1, seed=1)
     status, _, message = command("evaluate", "run", "--data", "other")
     assert (status, "0.csv has the label 9" in message) == (1, True)
-
-
-def test_class_weights_even_out_a_skewed_split():
-    split = Split(np.zeros((100, 1, 3)), np.repeat([0, 1], [95, 5]))
-    recipe = dataclasses.replace(
-        find_recipe("modern", "oecnn", "classification"), class_weights="balanced"
-    )
-    weights = class_weights(split, 2, recipe)
-    assert_allclose(weights * [95, 5], [50, 50], rtol=1e-6)
-    loss = mean_loss(np.array([1, -1]), np.zeros((2, 2), np.float32), 0.2, weights)
-    assert_allclose(loss, 10 * np.log(2), rtol=1e-6)
-
-
-def test_iou_without_categories_leaves_absent_labels_out():
-    metric = tfpoint.metrics.LabelMeanIoU(4)
-    metric.update_state([[0, 0, 1, 1, -1], [2] * 5, [-1] * 5], [[0, 1, 1, 1, 3], [2] * 5, [0] * 5])
-    assert_allclose(metric.result(), ((1 / 2 + 2 / 3) / 2 + 1) / 2)
-    assert_allclose(metric.class_means(), [1 / 2, 2 / 3, 1, 0])
-    metric.reset_state()
-    assert_array_equal(metric.result(), 0)

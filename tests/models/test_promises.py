@@ -133,7 +133,7 @@ def test_the_category_counts_and_is_checked(family, random):
 
 
 @each_kind
-def test_default_fit_leaves_xla_off(kind):
+def test_the_native_backend_keeps_keras_from_xla(kind):
     with pytest.warns(UserWarning, match="jit_compile"):
         assert not compiled(small_model(*kind), jit_compile=True).jit_compile
 

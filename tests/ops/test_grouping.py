@@ -34,6 +34,17 @@ def test_group_gradient_counts_uses(backend, dtype):
     assert_array_equal(tape.gradient(rows, values)[0, :, 0], [3, 0, 1])
 
 
+def test_group_has_a_second_derivative(backend):
+    values = tf.constant([[[1.0], [2.0], [3.0]]])
+    with tf.GradientTape() as outer:
+        outer.watch(values)
+        with tf.GradientTape() as inner:
+            inner.watch(values)
+            cubes = ops.group(values, [[0, 0, 2]]) ** 3
+        slopes = inner.gradient(cubes, values)
+    assert_allclose(outer.gradient(slopes, values)[0, :, 0], [12, 0, 18], rtol=1e-6)
+
+
 @pytest.mark.parametrize("index", [-1, 3, 2**32])
 def test_group_refuses_an_index_out_of_range(cpu_backend, index):
     values, indices = tf.ones([2, 3, 1]), np.array([[0, index], [0, 0]])

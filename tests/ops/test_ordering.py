@@ -23,12 +23,20 @@ def awkward_clouds(random, size, channels):
 @pytest.mark.parametrize("cells", CELLS)
 @pytest.mark.parametrize(("size", "channels"), [(1, 3), (700, 3), (90, 7)])
 def test_both_backends_give_one_order(random, cells, size, channels):
-    """Models were trained on it, so no backend or release may change it."""
     rows = tf.constant(awkward_clouds(random, size, channels))
     with ops.backend("portable"):
         expected = hash_order(rows, cells)
     for ours, theirs in zip(hash_order(rows, cells), expected, strict=True):
         assert_array_equal(ours, theirs, strict=True)
+
+
+def test_the_order_that_stored_models_were_trained_on_stays(backend):
+    rows = tf.constant(np.arange(24).reshape(1, 8, 3) ** 2 % 29, tf.float32)
+    assert [hash_order(rows, cells).indices[0].numpy().tolist() for cells in CELLS] == [
+        [1, 5, 3, 0, 7, 6, 4, 2],
+        [4, 1, 0, 2, 7, 6, 3, 5],
+        [5, 4, 3, 1, 2, 7, 6, 0],
+    ]
 
 
 @pytest.mark.parametrize("cells", CELLS)

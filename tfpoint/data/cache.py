@@ -1,7 +1,6 @@
 """Folders in the user's cache that are either complete or absent."""
 
 import logging
-import os
 import shutil
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -11,12 +10,12 @@ from filelock import FileLock, Timeout
 from tfpoint_custom_ops.cache import cache_dir
 
 from tfpoint.errors import InputError
-from tfpoint.paths import as_path
+from tfpoint.paths import flush
 
 
 def cached_folder(name: str, version: str, fill: Callable[[Path], None]) -> Path:
     """The folder that `fill` writes, once among all processes. It replaces other versions."""
-    entry = as_path(cache_dir()).absolute() / "data" / name
+    entry = cache_dir() / "data" / name
     complete, partial = entry / version, entry / "partial"
     if complete.is_dir():
         return complete
@@ -28,7 +27,7 @@ def cached_folder(name: str, version: str, fill: Callable[[Path], None]) -> Path
                 partial.mkdir(parents=True)
                 try:
                     fill(partial)
-                    _flush(partial)
+                    flush(partial)
                     partial.rename(complete)
                 finally:
                     shutil.rmtree(partial, ignore_errors=True)
@@ -54,11 +53,3 @@ def _lock(entry: Path) -> AbstractContextManager[object]:
     except Timeout:
         logging.getLogger("tfpoint").warning("Waiting for another process to write %s.", entry)
         return lock.acquire()
-
-
-def _flush(folder: Path) -> None:
-    """Without this, a power cut could keep the folder's new name and lose its contents."""
-    for path in folder.rglob("*"):
-        if path.is_file():
-            with path.open("rb+") as file:
-                os.fsync(file.fileno())

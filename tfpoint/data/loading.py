@@ -10,7 +10,7 @@ from typing import get_args
 from tfpoint.data import items, modelnet, own, scanobjectnn, shapenet_part
 from tfpoint.data.layouts import Layout, Request
 from tfpoint.data.splits import Collection, Selection, Split
-from tfpoint.description import FEATURES, UP_AXES, Description, Task
+from tfpoint.description import FEATURES, Description, Task, checked_up_axis
 from tfpoint.errors import InputError
 from tfpoint.ops import arguments
 from tfpoint.paths import as_path
@@ -64,7 +64,7 @@ def load(
     if num_points is not None:
         num_points = arguments.positive_int("num_points", num_points)
     arguments.one_of("task", task, (*get_args(Task), None))
-    arguments.one_of("up_axis", up_axis, (*UP_AXES, None))
+    up_axis = None if up_axis is None else checked_up_axis(up_axis)
     for feature in set(features).difference(FEATURES):
         raise InputError(f"--features takes {', '.join(FEATURES)} or none; received {feature}.")
     normals = "normals" in features or normals

@@ -103,7 +103,7 @@ def _write(folder: Path, items: list[Item], sampling: Sampling) -> None:
         return facts
 
     results = []
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS))
+    pool = ThreadPoolExecutor(min(os.process_cpu_count() or 1, MOST_THREADS))
     try:
         with progress_bar(f"Reading {len(items):,} clouds") as advance:
             for result in pool.map(store, range(len(items))):

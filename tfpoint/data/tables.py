@@ -11,9 +11,9 @@ from tfpoint.data.blocks import make_block
 from tfpoint.data.splits import Split
 from tfpoint.data.storage import Size
 from tfpoint.errors import InputError
+from tfpoint.io.columns import NORMALS, XYZ
 
-XYZ = ("x", "y", "z")
-WITH_NORMALS = (*XYZ, "nx", "ny", "nz")
+WITH_NORMALS = (*XYZ, *NORMALS)
 
 
 @dataclass(frozen=True)

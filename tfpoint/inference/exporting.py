@@ -10,12 +10,12 @@ from pathlib import Path
 import tensorflow as tf
 
 from tfpoint import ops
-from tfpoint.description import UP_AXES
+from tfpoint.description import checked_up_axis
 from tfpoint.errors import InputError
 from tfpoint.inference import freezing, rehearsal, signature
 from tfpoint.inference.predictor import Predictor, load
 from tfpoint.ops.native import library
-from tfpoint.paths import as_path
+from tfpoint.paths import as_path, flush
 
 WARM_UP_FILE = "tf_serving_warmup_requests"
 
@@ -42,14 +42,13 @@ def export(
         raise InputError(f"{base} is a file; an export needs a folder.")
     if (base / "saved_model.pb").exists():
         raise InputError(f"{base} is one version of an export. Give the folder above it.")
-    if up_axis is not None and up_axis.lower() not in UP_AXES:
-        raise InputError(f"The up axis must be x, y or z; received {up_axis!r}.")
+    up_axis = None if up_axis is None else checked_up_axis(up_axis)
     if native and not library.is_loaded():
         raise InputError(library.FAILURE)
     predictor = run if isinstance(run, Predictor) else load(run)
     description = predictor.description
     if up_axis:
-        description = replace(description, up_axis=up_axis.lower())
+        description = replace(description, up_axis=up_axis)
 
     with ops.backend("native" if native else "portable"):
         score = freezing.frozen_scorer(predictor.model, description, batched=native)
@@ -82,9 +81,7 @@ def _scratch_in(base: Path) -> Iterator[Path]:
 
 
 def _publish(folder: Path, base: Path) -> Path:
-    for path in filter(Path.is_file, folder.rglob("*")):
-        with path.open("r+b") as file:  # Or a power cut could keep only the new name.
-            os.fsync(file.fileno())
+    flush(folder)
     while True:
         taken = [int(path.name) for path in base.iterdir() if path.name.isdecimal()]
         version = base / str(max(taken, default=0) + 1)

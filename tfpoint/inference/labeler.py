@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfpoint import ops
-from tfpoint.description import UP_AXES, Description
+from tfpoint.description import Description, checked_up_axis
 from tfpoint.errors import InputError
 from tfpoint.inference.results import Classification, Segmentation
 from tfpoint.inference.sources import Source, is_path, read_all
@@ -53,9 +53,7 @@ class Labeler(ABC):
         self, sources: Iterable[Any], up_axis: str | None = None, category: str | int | None = None
     ) -> Iterator[tuple[Source | None, Result | InputError]]:
         """Yields each cloud with its result, or with its error. A file's error may come early."""
-        up_axis = up_axis.lower() if up_axis else self.description.up_axis
-        if up_axis not in (*UP_AXES, None):
-            raise InputError(f"The up axis must be x, y or z; received {up_axis!r}.")
+        up_axis = checked_up_axis(up_axis) if up_axis else self.description.up_axis
         answer = partial(self._answer, up_axis, self._category(category))
         batch: list[Source] = []
         for source in read_all(sources, self.description):

@@ -10,9 +10,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from tfpoint.description import FEATURES, UP_AXES, Channels, Description
+from tfpoint.description import FEATURES, Channels, Description, checked_up_axis
 from tfpoint.errors import InputError
 from tfpoint.ops import arguments
+from tfpoint.paths import flush
 from tfpoint.training.run_folder import RunFolder
 
 
@@ -41,6 +42,7 @@ def save(
     """
     folder = RunFolder(path)
     folder.refuse_if_taken()
+    up_axis = checked_up_axis(up_axis)
     size, columns = _input_shape(model)
     if list(features) != [name for name in FEATURES if name in features]:
         raise InputError(f"features must be some of {list(FEATURES)}, in that order: {features}.")
@@ -69,7 +71,7 @@ def save(
         counts,
         num_points,
         replace(channels, others=columns - channels.raw_count),
-        up_axis=arguments.one_of("up_axis", up_axis, UP_AXES),
+        up_axis=up_axis,
         model_up_axis=up_axis,
         logits=not (scores.min() >= 0 and np.allclose(scores.sum(axis=-1), 1, atol=0.02)),
     )
@@ -106,5 +108,6 @@ def _write(folder: RunFolder, model: keras.Model, description: Description) -> N
                 "The model cannot be loaded again. Register its own layers with "
                 "keras.saving.register_keras_serializable, and use no Lambda of a Python function."
             ) from error
+        flush(saved)
         saved.replace(folder.path / saved.name)
     folder.write_config(description.to_config())

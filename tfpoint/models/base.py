@@ -1,6 +1,7 @@
 """What all of tfpoint's models share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import keras
@@ -38,12 +39,20 @@ class PointModel(keras.Model):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> PointModel:
-        config, previous = dict(config), keras.config.dtype_policy()
-        keras.config.set_dtype_policy(config.pop("policy"))
-        try:
+        config = dict(config)
+        with dtype_policy(config.pop("policy")):
             return cls(**config)
-        finally:
-            keras.config.set_dtype_policy(previous)
+
+
+@contextmanager
+def dtype_policy(name: str) -> Iterator[None]:
+    """Keras' global policy, for the layers that are made inside the block."""
+    previous = keras.config.dtype_policy()
+    keras.config.set_dtype_policy(name)
+    try:
+        yield
+    finally:
+        keras.config.set_dtype_policy(previous)
 
 
 def settings_of(constructor_locals: dict[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 import keras
 
 from tfpoint.errors import InputError
+from tfpoint.models.base import dtype_policy
 from tfpoint.training.settings import Settings, show_arguments
 from tfpoint.training.tasks import Task
 
@@ -26,13 +27,10 @@ def build_network(
         if name not in valid:
             raise InputError(f"--set: {settings.model} has no {name}; it has {', '.join(valid)}.")
     keras.utils.set_random_seed(settings.seed)
-    previous = keras.config.dtype_policy()
-    keras.config.set_dtype_policy(policy)
     try:
-        return network(*task.sizes, extra_channels=extra_channels, **chosen, **fixed)
+        with dtype_policy(policy):
+            return network(*task.sizes, extra_channels=extra_channels, **chosen, **fixed)
     except (TypeError, ValueError) as error:
         if not chosen:
             raise
         raise InputError(f"--set {' '.join(show_arguments(chosen))}: {error}") from None
-    finally:
-        keras.config.set_dtype_policy(previous)

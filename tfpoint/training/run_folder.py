@@ -13,7 +13,7 @@ import keras
 
 from tfpoint.description import Description
 from tfpoint.errors import InputError
-from tfpoint.paths import as_path
+from tfpoint.paths import as_path, flush
 
 FORMAT_VERSION = 1
 CHECKPOINT = "checkpoint.npz"
@@ -134,8 +134,7 @@ class RunFolder:
         partial = self.path / f".partial-{name}"
         try:
             write(partial)
-            with partial.open("r+b") as file:  # Or a power cut could keep only the new name.
-                os.fsync(file.fileno())
+            flush(partial)
             partial.replace(self.path / name)
         finally:
             partial.unlink(missing_ok=True)

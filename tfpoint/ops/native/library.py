@@ -47,5 +47,7 @@ def limit_vector_bits(bits: int) -> None:
     ctypes.CDLL(str(PATH)).TfpointLimitVectorBits(bits)
 
 
-if is_loaded() and os.environ.get("TFPOINT_MAX_VECTOR_BITS"):
-    limit_vector_bits(int(os.environ["TFPOINT_MAX_VECTOR_BITS"]))
+if is_loaded() and (_bits := os.environ.get("TFPOINT_MAX_VECTOR_BITS", "").strip()):
+    if not _bits.isdecimal():
+        raise ValueError(f"TFPOINT_MAX_VECTOR_BITS must be 128, 256 or 512; received {_bits!r}.")
+    limit_vector_bits(int(_bits))
