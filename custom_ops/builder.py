@@ -95,14 +95,15 @@ def _compile(commands: dict[Path, list[str]], object_dir: Path, log: Log) -> lis
     import tensorflow as tf
 
     def compile_one(source: Path) -> str:
-        words = [tf.__version__, tf.version.GIT_VERSION, *commands[source]]
+        release = subprocess.run([*commands[source], "--version"], capture_output=True, check=False)
+        words = [tf.__version__, tf.version.GIT_VERSION, release.stdout.hex(), *commands[source]]
         target = object_dir / f"{source.stem}-{_digest(words, sorted(_with_headers(source)))}.o"
         if not target.exists():
             name = str(source.relative_to(SOURCE_DIR))
             _run([*commands[source], "-c", str(source)], target, name, log)
         return str(target)
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_JOBS)) as pool:
+    with ThreadPoolExecutor(min(os.process_cpu_count() or 1, MOST_JOBS)) as pool:
         return list(pool.map(compile_one, commands))
 
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import shlex
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -60,6 +61,22 @@ def test_only_what_changed_is_compiled_again(sources):
     library = cache.rebuild(log.append)
     assert log == ["Building cpu/answer.cc", f"Building {library.name}"]
     assert ctypes.CDLL(str(library)).answer() == 42
+
+
+def test_an_upgraded_compiler_compiles_everything_again(sources, monkeypatch):
+    wrapper, log = sources.parent / "compiler", []
+    monkeypatch.setenv("CXX", shlex.quote(str(wrapper)))
+    for release in (12, 13):
+        wrapper.write_text(f'#!/bin/sh\necho {release}\nexec c++ "$@"\n')
+        wrapper.chmod(0o755)
+        cache.rebuild(log.append)
+    assert log.count("Building cpu/other.cc") == 2
+
+
+def test_the_cache_may_be_named_from_home(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("TFPOINT_CACHE_DIR", "~/kept")
+    assert cache.cache_dir() == tmp_path / "kept"
 
 
 def test_a_failure_is_logged_and_not_repeated_until_asked(sources, monkeypatch):
