@@ -137,10 +137,11 @@ def test_a_run_ends_by_the_recipe_that_it_began_with(source, tmp_path, monkeypat
         recipes.MODERN["classification"], learning_rate=2e-3, muon=False, redraws=False
     )
     with monkeypatch.context() as patch:
-        patch.setitem(recipes.MODERN, "classification", earlier)
+        patch.setattr(settings, "find_recipe", lambda *_: earlier)
         whole, broken = (Training(tmp_path / name, **given) for name in ("whole", "broken"))
     whole.run()
-    del broken.config["recipe"]["muon"], broken.config["recipe"]["redraws"]
+    stored = broken.config["recipe"]
+    del stored["muon"], stored["redraws"], stored["augmentation"]["occasional_jitter"]
     with pytest.raises(KeyboardInterrupt):
         broken.run(StopAt(2))
     resumed = Training(tmp_path / "broken", resume=True)
@@ -230,6 +231,11 @@ def test_noise_and_votes_reach_the_model(source):
 
     assert (accuracy(), accuracy(noise=0.3)) == (1, 0.5)
     assert accuracy(votes=3, vary=data.Augmentation(jitter=0.3)) == 0.5
+
+
+def test_the_modern_recipe_roughens_only_oecnns_clouds():
+    oecnn, psnet = (find_recipe("modern", model, "segmentation") for model in ("oecnn", "psnet"))
+    assert (oecnn.augmentation.occasional_jitter, psnet.augmentation.occasional_jitter) == (0.02, 0)
 
 
 def test_schedules():

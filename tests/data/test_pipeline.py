@@ -77,6 +77,13 @@ def test_normals_stay_perpendicular_and_colours_stay(split, random):
     assert_array_equal(changed[..., 6:], points[..., 6:])
 
 
+def test_occasional_jitter_leaves_half_of_the_clouds_exact():
+    deviations = augmented(np.zeros((1000, 300, 3), "f"), occasional_jitter=0.02).std(axis=(1, 2))
+    assert_allclose(np.mean(deviations == 0), 0.5, atol=0.05)
+    quartiles = np.quantile(deviations[deviations > 0], [0.25, 0.5, 0.75, 1])
+    assert_allclose(quartiles, [0.005, 0.01, 0.015, 0.02], atol=0.002)
+
+
 def test_a_numbered_epoch_is_the_same_wherever_the_reading_starts(split):
     def points(epochs):
         return read(data.training_batches(split, 8, data.Augmentation(jitter=1), epochs=epochs))[0]

@@ -20,6 +20,7 @@ class Augmentation:
         rotate: by any angle about the up axis.
         tilt: the deviation, in radians, of a small rotation about each axis.
         jitter: the deviation of Gaussian noise on each coordinate.
+        occasional_jitter: half of the clouds get such noise, with a deviation from 0 to this.
         dropout: up to this share of a cloud's points is dropped. They become copies of its first
             point, which the layers count once.
     """
@@ -30,6 +31,7 @@ class Augmentation:
     tilt: float = 0.0
     jitter: float = 0.0
     dropout: float = 0.0
+    occasional_jitter: float = 0.0
 
     def __call__(
         self,
@@ -44,7 +46,7 @@ class Augmentation:
         The same `seed`, of two integers, gives the same result. With `normals`, channels 3 to 5
         stay perpendicular to the surface. Other channels are untouched.
         """
-        seeds = iter(tf.unstack(tf.random.split(seed, 7)))
+        seeds = iter(tf.unstack(tf.random.split(seed, 8)))
         clouds, size = tf.shape(points)[0], tf.shape(points)[1]
 
         def uniform(
@@ -65,8 +67,11 @@ class Augmentation:
             turns += enumerate(tf.unstack(self.tilt * deviations))
 
         xyz, extra = _turn(points[..., :3] * factors, turns), points[..., 3:]
-        if self.jitter:
-            xyz += tf.random.stateless_normal(tf.shape(xyz), next(seeds), stddev=self.jitter)
+        if self.jitter or self.occasional_jitter:
+            noise, deviation = tf.random.stateless_normal(tf.shape(xyz), next(seeds)), self.jitter
+            if self.occasional_jitter:
+                deviation += self.occasional_jitter * tf.nn.relu(uniform(1, 1, -1, 1))
+            xyz += deviation * noise
         if normals:
             turned = tf.math.l2_normalize(_turn(extra[..., :3] / factors, turns), axis=-1)
             extra = tf.concat([turned, extra[..., 3:]], axis=-1)

@@ -132,4 +132,8 @@ PAPER = {
 
 
 def find_recipe(name: str, model: str, task: str) -> Recipe:
-    return {"modern": MODERN[task], "paper": PAPER[model, task]}[name]
+    modern = MODERN[task]
+    if model == "oecnn":
+        # Octants show which points lie in exactly one plane, as they do in CAD and never in a scan.
+        modern = replace(modern, augmentation=replace(modern.augmentation, occasional_jitter=0.02))
+    return {"modern": modern, "paper": PAPER[model, task]}[name]
