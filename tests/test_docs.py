@@ -7,7 +7,7 @@ import tfpoint_cli
 import trimesh
 import typer
 from own_files import write_classes
-from support import write_modelnet, write_parts
+from support import run_python, write_modelnet, write_parts
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -45,12 +45,11 @@ def test_every_command_parses():
 
 
 @pytest.mark.parametrize("pages", ["README prediction", "training evaluation"])
-def test_commands_run_in_order(pages, command, tmp_path, monkeypatch):
-    monkeypatch.setenv("TFPOINT_CACHE_DIR", str(tmp_path / "cache"))
+def test_commands_run_in_order(pages, command, tmp_path, empty_cache):
     # A folder that is named like a benchmark stands in for its download.
     write_modelnet(tmp_path / "modelnet40", points=256)
     write_parts(tmp_path / "shapenetpart")
-    write_classes(tmp_path / "my_parts")
+    write_classes(tmp_path / "my_objects")
     write_classes(tmp_path / "more_scans", count=1)
     trimesh.creation.box().export(tmp_path / "new_scan.ply")
     for name in pages.split():
@@ -61,6 +60,14 @@ def test_commands_run_in_order(pages, command, tmp_path, monkeypatch):
                 arguments += [] if "--resume" in arguments else shorter
             status, _, message = command(*arguments)
             assert status == 0, (arguments, message)
+
+
+@pytest.mark.parametrize(
+    "script", [*ROOT.glob("training/*.py"), *ROOT.glob("serving/*.py")], ids=lambda path: path.name
+)
+def test_a_script_shows_its_commands_help(script):
+    result = run_python(script, "--help")
+    assert (result.returncode, result.stdout.split()[:2]) == (0, ["Usage:", "tfpoint"])
 
 
 def test_links_lead_somewhere():
