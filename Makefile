@@ -50,11 +50,12 @@ bench: $(VENV)/installed-bench
 
 # The install is editable. After a change in custom_ops/, the next import compiles what changed.
 $(VENV)/installed: pyproject.toml setup.py .python-version
+	@echo "Installing TensorFlow and compiling the ops, which takes about three minutes on two cores."
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet $(call requirements,['build-system']['requires'])
+	@$(BIN)/pip install --quiet $(call requirements,['build-system']['requires'])
 	$(BIN)/pip install --quiet --no-build-isolation --editable .
 	touch $@
 
 $(VENV)/installed-%: $(VENV)/installed
-	$(BIN)/pip install --quiet $(call requirements,['project']['optional-dependencies']['$*'])
+	@$(BIN)/pip install --quiet $(call requirements,['project']['optional-dependencies']['$*'])
 	touch $@
