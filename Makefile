@@ -54,6 +54,8 @@ $(VENV)/installed: pyproject.toml setup.py .python-version
 	$(PYTHON) -m venv $(VENV)
 	@$(BIN)/pip install --quiet $(call requirements,['build-system']['requires'])
 	$(BIN)/pip install --quiet --no-build-isolation --editable .
+	@# Without this, a script beside a clone named tfpoint would import that folder as the package.
+	@echo "$(CURDIR)" > "$$($(BIN)/python -c "import site; print(site.getsitepackages()[0])")/clone.pth"
 	touch $@
 
 $(VENV)/installed-%: $(VENV)/installed

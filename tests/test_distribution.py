@@ -48,8 +48,7 @@ def home(tmp_path_factory):
 def given(home):
     source = write_modelnet(home / "data", train=(32,), test=(20,))
     tiny = {"model_arguments": {"widths": [8]}, "validation_fraction": 0}
-    # With fewer epochs, the moving statistics still hold much of the untrained network's.
-    return {"data": str(source), "epochs": 12, "batch_size": 8, **tiny}
+    return {"data": str(source), "epochs": 4, "batch_size": 8, **tiny}
 
 
 @pytest.fixture(scope="module")

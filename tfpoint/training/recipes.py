@@ -1,5 +1,6 @@
 """How to train: the paper's way, or a later and faster one."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -10,6 +11,8 @@ from tfpoint.data import Augmentation
 from tfpoint.training.muon import Muon
 
 WARMUP_SHARE = 0.05
+# Enough for batch normalisation's moving statistics to forget earlier weights.
+SETTLING_CLOUDS = 320
 # A label's weight in the loss is its count to this power.
 CLASS_WEIGHTS = {"none": 0.0, "sqrt": -0.5, "balanced": -1.0}
 
@@ -63,6 +66,15 @@ class Recipe:
     def from_config(cls, config: dict[str, Any]) -> Recipe:
         """A field that a stored run lacks gets its default, which must change nothing."""
         return replace(cls(**config), augmentation=Augmentation(**config["augmentation"]))
+
+    def settling_steps(self, steps_per_epoch: int) -> int:
+        """Steps past the cosine's end, which move nothing but the moving statistics.
+
+        A longer training needs none, since its weights hardly change in its last tenth.
+        """
+        steps = math.ceil(SETTLING_CLOUDS / self.batch_size)
+        is_short = self.epochs * steps_per_epoch < 10 * steps
+        return steps if self.schedule == "cosine" and is_short else 0
 
     def optimizer(self, steps_per_epoch: int) -> keras.optimizers.Optimizer:
         rate: keras.optimizers.schedules.LearningRateSchedule

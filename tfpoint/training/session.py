@@ -205,7 +205,9 @@ class Training:
             copy_weights(RunFolder(settings.init), learner.network, self.task.description)
         observer.on_start(len(history))
         epochs = range(len(history) + 1, recipe.epochs + 1)
-        batches = iter(strategy.distribute_datasets_from_function(partial(self._batches, epochs)))
+        spare = math.ceil(recipe.settling_steps(self.steps_per_epoch) / self.steps_per_epoch)
+        drawn = range(epochs.start, epochs.stop + spare)
+        batches = iter(strategy.distribute_datasets_from_function(partial(self._batches, drawn)))
         if self.cluster.is_chief:
             validation = Validation(self.model, self.task, self.validation, recipe)
             log = held.enter_context(epoch_log(self.folder.path / "tensorboard"))
@@ -261,6 +263,10 @@ class Training:
             if not math.isfinite(totals[0]):
                 raise self._diverged(f"The loss became {totals[0]} in step {step} of", epoch)
             observer.on_step(epoch, step, totals[0] / step)
+        seconds = time.perf_counter() - started
+        if epoch == self.recipe.epochs:
+            for _ in range(self.recipe.settling_steps(self.steps_per_epoch)):
+                learner.step(next(batches))
         weights = learner.network.get_weights()
         if not all(np.isfinite(weight).all() for weight in weights):
             raise self._diverged("A weight became NaN or infinite in", epoch)
@@ -271,7 +277,7 @@ class Training:
             "epoch": epoch,
             "loss": loss,
             next(iter(self.task.titles)): figure,
-            "clouds_per_second": clouds / (time.perf_counter() - started),
+            "clouds_per_second": clouds / seconds,
         }
 
     def _diverged(self, what: str, epoch: int) -> InputError:
