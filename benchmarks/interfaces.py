@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -43,11 +44,14 @@ class Stopwatch(Observer):
 
     def on_epoch(self, row: dict[str, float]) -> None:
         self.last_epoch, self.started = time.perf_counter() - self.started, time.perf_counter()
+        if row["epoch"] == 2:  # A last epoch has work of its own, so this one is not the last.
+            raise KeyboardInterrupt
 
     def train(self, path: Path, model: str) -> list[str]:
-        training = Training(path, model=model, epochs=2, num_points=SIZE, batch_size=BATCH)
+        training = Training(path, model=model, epochs=3, num_points=SIZE, batch_size=BATCH)
         self.clouds = training.train.points
-        training.run(self)
+        with suppress(KeyboardInterrupt):
+            training.run(self)
         return [f"{self.first_step:.1f}", f"{(self.last_epoch - self.bare) / self.bare - 1:+.0%}"]
 
 
