@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import runpy
 import shlex
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +10,8 @@ import pytest
 import tensorflow as tf
 from support import run_python
 from tfpoint_custom_ops import builder, cache
+
+from tfpoint.ops.native import library
 
 
 @pytest.fixture
@@ -58,9 +61,9 @@ def test_only_what_changed_is_compiled_again(sources):
     cache.find_or_build()
     (sources / "value.h").write_text("constexpr int kValue = 42;")
     log = []
-    library = cache.rebuild(log.append)
-    assert log == ["Building cpu/answer.cc", f"Building {library.name}"]
-    assert ctypes.CDLL(str(library)).answer() == 42
+    rebuilt = cache.rebuild(log.append)
+    assert log == ["Building cpu/answer.cc", f"Building {rebuilt.name}"]
+    assert ctypes.CDLL(str(rebuilt)).answer() == 42
 
 
 def test_an_upgraded_compiler_compiles_everything_again(sources, monkeypatch):
@@ -102,3 +105,16 @@ def test_without_a_compiler_the_portable_backend_runs_with_one_warning(tmp_path)
     [warning] = [line for line in result.stderr.splitlines() if "RuntimeWarning:" in line]
     assert "no C++ compiler" in warning
     assert "tfpoint build" in warning
+
+
+def test_the_environment_limits_the_vector_width(monkeypatch):
+    before = library.vector_bits()
+    monkeypatch.setenv("TFPOINT_MAX_VECTOR_BITS", "255")
+    with pytest.raises(ValueError, match="must be 128, 256 or 512; received '255'"):
+        runpy.run_path(library.__file__)
+    monkeypatch.setenv("TFPOINT_MAX_VECTOR_BITS", "128")
+    try:
+        runpy.run_path(library.__file__)
+        assert library.vector_bits() == 128
+    finally:
+        library.limit_vector_bits(before)

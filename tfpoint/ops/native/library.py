@@ -48,6 +48,6 @@ def limit_vector_bits(bits: int) -> None:
 
 
 if is_loaded() and (_bits := os.environ.get("TFPOINT_MAX_VECTOR_BITS", "").strip()):
-    if not _bits.isdecimal():
+    if _bits not in ("128", "256", "512"):
         raise ValueError(f"TFPOINT_MAX_VECTOR_BITS must be 128, 256 or 512; received {_bits!r}.")
     limit_vector_bits(int(_bits))
