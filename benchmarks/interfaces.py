@@ -16,20 +16,24 @@ from benchmarks.raw_files import write
 from benchmarks.timing import OUTPUTS, ellipsoids, print_table, seconds
 from tfpoint import io
 from tfpoint.training import Observer, Training
-from tfpoint.training.recipes import MODERN
+from tfpoint.training.recipes import find_recipe
 
 BATCH, SIZE = 16, 1024
 FILE_SIZES = (SIZE, 1_000_000)
 TFPOINT = [sys.executable, "-c", "from tfpoint_cli import main; main()"]
 
 
+class Timed(Exception):
+    """Ends a training that has shown its speed."""
+
+
 class Stopwatch(Observer):
     """Times a training. A bare step follows each of its own, and so shares the machine's drift."""
 
-    def __init__(self, model: str) -> None:
-        network = getattr(tfpoint.models, model)(OUTPUTS)
-        optimizer = MODERN["classification"].optimizer(steps_per_epoch=100)
-        network.compile(optimizer, "sparse_categorical_crossentropy")
+    def __init__(self, family: str) -> None:
+        network = getattr(tfpoint.models, f"{family}Classifier")(OUTPUTS)
+        recipe = find_recipe("modern", family.lower(), "classification")
+        network.compile(recipe.optimizer(steps_per_epoch=100), "sparse_categorical_crossentropy")
         self.network, self.bare = network, 0.0
         self.started, self.first_step = time.perf_counter(), 0.0
 
@@ -45,12 +49,12 @@ class Stopwatch(Observer):
     def on_epoch(self, row: dict[str, float]) -> None:
         self.last_epoch, self.started = time.perf_counter() - self.started, time.perf_counter()
         if row["epoch"] == 2:  # A last epoch has work of its own, so this one is not the last.
-            raise KeyboardInterrupt
+            raise Timed
 
     def train(self, path: Path, model: str) -> list[str]:
         training = Training(path, model=model, epochs=3, num_points=SIZE, batch_size=BATCH)
         self.clouds = training.train.points
-        with suppress(KeyboardInterrupt):
+        with suppress(Timed):
             training.run(self)
         return [f"{self.first_step:.1f}", f"{(self.last_epoch - self.bare) / self.bare - 1:+.0%}"]
 
@@ -87,7 +91,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         trainings = (
-            [family, *Stopwatch(f"{family}Classifier").train(folder / family, family.lower())]
+            [family, *Stopwatch(family).train(folder / family, family.lower())]
             for family in ("OECNN", "PSNet")
         )
         print_table(

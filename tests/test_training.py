@@ -132,9 +132,10 @@ def test_a_killed_run_ends_as_an_unbroken_one_whatever_the_test_labels(unbroken,
 
 
 def test_a_short_training_ends_by_settling_its_statistics_alone(source, tmp_path, monkeypatch):
-    settled, stale = (Training(tmp_path / name, data=source, **TINY) for name in "ab")
+    settled = Training(tmp_path / "settled", data=source, **TINY)
     settled.run()
     monkeypatch.setattr(recipes, "SETTLING_CLOUDS", 0)
+    stale = Training(tmp_path / "stale", data=source, **TINY)
     stale.run()
     for ours, theirs in zip(settled.model.weights, stale.model.weights, strict=True):
         assert np.array_equal(ours, theirs) == ours.trainable, ours.path
@@ -143,7 +144,7 @@ def test_a_short_training_ends_by_settling_its_statistics_alone(source, tmp_path
 def test_a_run_ends_by_the_recipe_that_it_began_with(source, tmp_path, monkeypatch):
     given = {"data": source, "num_points": 16, **TINY}
     earlier = dataclasses.replace(
-        recipes.MODERN["classification"], learning_rate=2e-3, muon=False, redraws=False
+        recipes.MODERN["psnet", "classification"], learning_rate=2e-3, muon=False, redraws=False
     )
     with monkeypatch.context() as patch:
         patch.setattr(settings, "find_recipe", lambda *_: earlier)

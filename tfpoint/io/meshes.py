@@ -62,7 +62,7 @@ def read_off(path: Path) -> Cloud:
 def read_obj(path: Path) -> Cloud:
     """trimesh's reader opens a file's materials, and splits vertices by texture coordinates."""
     rows: dict[str, list[str]] = {"v": [], "vn": []}
-    polygons = []
+    polygons, has_colors = [], True
     text = _uncommented(path).replace("\\\n", " ")
     for kind, rest in re.findall(r"(?m)^[ \t]*(v|vn|f)[ \t]+(.*)", text):
         cells = rest.split()
@@ -74,9 +74,9 @@ def read_obj(path: Path) -> Cloud:
             polygons.append([at + len(rows["v"]) if at < 0 else at - 1 for at in corners])
         else:
             rows[kind].append(rest)
+            has_colors &= kind == "vn" or len(cells) >= 6
     if not rows["v"]:
         raise Unusable("holds no points")
-    has_colors = all(len(row.split()) >= 6 for row in rows["v"])
     named = _named_columns(rows["v"], [*XYZ, *(COLORS if has_colors else ())])
     if not polygons and len(rows["vn"]) == len(rows["v"]):
         named |= _named_columns(rows["vn"], NORMALS)

@@ -107,9 +107,16 @@ _MODERN = Recipe(
     muon=True,
     redraws=True,
 )
+_MODERN_PARTS = replace(_MODERN, batch_size=16, label_smoothing=0.0)
+# Octants show which points lie in exactly one plane, as they do in CAD and never in a scan.
+_OFF_PLANE = replace(_MODERN.augmentation, occasional_jitter=0.02)
 MODERN = {
-    "classification": _MODERN,
-    "segmentation": replace(_MODERN, batch_size=16, label_smoothing=0.0),
+    ("psnet", "classification"): _MODERN,
+    ("psnet", "segmentation"): _MODERN_PARTS,
+    ("oecnn", "classification"): replace(_MODERN, augmentation=_OFF_PLANE),
+    ("oecnn", "segmentation"): replace(_MODERN_PARTS, augmentation=_OFF_PLANE),
+    ("pointnet2", "classification"): _MODERN,
+    ("pointnet2", "segmentation"): _MODERN_PARTS,
 }
 
 # OECNN's paper gives no epochs or schedule, nor a point count for parts, so PSNet's apply.
@@ -144,8 +151,4 @@ PAPER = {
 
 
 def find_recipe(name: str, model: str, task: str) -> Recipe:
-    modern = MODERN[task]
-    if model == "oecnn":
-        # Octants show which points lie in exactly one plane, as they do in CAD and never in a scan.
-        modern = replace(modern, augmentation=replace(modern.augmentation, occasional_jitter=0.02))
-    return {"modern": modern, "paper": PAPER[model, task]}[name]
+    return {"modern": MODERN, "paper": PAPER}[name][model, task]

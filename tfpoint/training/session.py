@@ -95,6 +95,7 @@ class Training:
         self.train, self.validation = split.hold_out(recipe.validation_fraction, settings.seed)
         self.recipe = replace(recipe, batch_size=self._fitting_batch_size(recipe.batch_size))
         self.steps_per_epoch = steps_per_epoch(self.train, self.recipe.batch_size)
+        self._settling_steps = self.recipe.settling_steps(self.steps_per_epoch)
         self._build = partial(
             build_network, self.task, self.settings, self.train.points.shape[2] - 3
         )
@@ -205,7 +206,7 @@ class Training:
             copy_weights(RunFolder(settings.init), learner.network, self.task.description)
         observer.on_start(len(history))
         epochs = range(len(history) + 1, recipe.epochs + 1)
-        spare = math.ceil(recipe.settling_steps(self.steps_per_epoch) / self.steps_per_epoch)
+        spare = math.ceil(self._settling_steps / self.steps_per_epoch)
         drawn = range(epochs.start, epochs.stop + spare)
         batches = iter(strategy.distribute_datasets_from_function(partial(self._batches, drawn)))
         if self.cluster.is_chief:
@@ -265,7 +266,7 @@ class Training:
             observer.on_step(epoch, step, totals[0] / step)
         seconds = time.perf_counter() - started
         if epoch == self.recipe.epochs:
-            for _ in range(self.recipe.settling_steps(self.steps_per_epoch)):
+            for _ in range(self._settling_steps):
                 learner.step(next(batches))
         weights = learner.network.get_weights()
         if not all(np.isfinite(weight).all() for weight in weights):
