@@ -15,7 +15,6 @@ from tfpoint import data
 from tfpoint.errors import InputError
 from tfpoint.training import Observer, Training, find_recipe, recipes, settings
 from tfpoint.training.evaluation import score_test_split
-from tfpoint.training.learner import class_weights, mean_loss
 from tfpoint.training.run_folder import CHECKPOINT, FILES, RunFolder
 from tfpoint.training.studies import STUDIES
 from tfpoint.training.study_runner import variant_settings
@@ -151,7 +150,8 @@ def test_a_run_ends_by_the_recipe_that_it_began_with(source, tmp_path, monkeypat
         whole, broken = (Training(tmp_path / name, **given) for name in ("whole", "broken"))
     whole.run()
     stored = broken.config["recipe"]
-    del stored["muon"], stored["redraws"], stored["augmentation"]["occasional_jitter"]
+    del stored["muon"], stored["redraws"], stored["category_weight"]
+    del stored["augmentation"]["occasional_jitter"]
     with pytest.raises(KeyboardInterrupt):
         broken.run(StopAt(2))
     resumed = Training(tmp_path / "broken", resume=True)
@@ -278,14 +278,3 @@ def test_every_study_is_accepted(tmp_path, monkeypatch):
     for given in map(json.loads, distinct):
         built = Training(tmp_path, **given).model.get_config()
         assert {name: built[name] for name in given["model_arguments"]} == given["model_arguments"]
-
-
-def test_class_weights_even_out_a_skewed_split():
-    split = data.Split(np.zeros((100, 1, 3)), np.repeat([0, 1], [95, 5]))
-    recipe = dataclasses.replace(
-        find_recipe("modern", "oecnn", "classification"), class_weights="balanced"
-    )
-    weights = class_weights(split, 2, recipe)
-    assert_allclose(weights * [95, 5], [50, 50], rtol=1e-6)
-    loss = mean_loss(np.array([1, -1]), np.zeros((2, 2), np.float32), 0.2, weights)
-    assert_allclose(loss, 10 * np.log(2), rtol=1e-6)

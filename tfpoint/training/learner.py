@@ -10,28 +10,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfpoint.data import Split
-from tfpoint.training.recipes import CLASS_WEIGHTS, Recipe
+from tfpoint.training.losses import batch_loss
+from tfpoint.training.recipes import Recipe
 from tfpoint.training.tasks import Task
-
-
-def mean_loss(
-    labels: tf.Tensor, logits: tf.Tensor, smoothing: float, weights: np.ndarray | float = 1.0
-) -> tf.Tensor:
-    """Weighs each label by its entry in `weights`. A negative label counts for nothing."""
-    truth = tf.one_hot(labels, logits.shape[-1])
-    losses = keras.losses.categorical_crossentropy(truth, logits, True, label_smoothing=smoothing)
-    total = tf.reduce_sum(losses * tf.reduce_sum(truth * weights, axis=-1))
-    return tf.math.divide_no_nan(total, tf.reduce_sum(truth))
-
-
-def class_weights(split: Split, outputs: int, recipe: Recipe) -> np.ndarray:
-    """A weight for each label, such that their mean over the split is 1."""
-    if recipe.class_weights == "none":
-        return np.ones(outputs, np.float32)
-    counts = split.label_counts(outputs)
-    weights = np.maximum(counts, 1) ** CLASS_WEIGHTS[recipe.class_weights]
-    return (weights * counts.sum() / (weights @ counts)).astype(np.float32)
 
 
 class Learner:
@@ -48,7 +29,7 @@ class Learner:
         weights: np.ndarray,
     ) -> None:
         self.strategy, self.recipe, self.scale_loss = strategy, recipe, scale_loss
-        self.metric, self.weights = task.metric(), weights
+        self.task, self.metric, self.weights = task, task.metric(), weights
         with strategy.scope():
             self.network = build()
             self.optimizer = recipe.optimizer(steps_per_epoch)
@@ -76,7 +57,7 @@ class Learner:
         share, variables = 1 / self.strategy.num_replicas_in_sync, self.network.trainable_variables
         with tf.GradientTape() as tape:
             logits = self.network(inputs, training=True)
-            loss = share * mean_loss(labels, logits, self.recipe.label_smoothing, self.weights)
+            loss = share * batch_loss(self.task, self.recipe, inputs, labels, logits, self.weights)
             scaled = self.optimizer.scale_loss(loss)
         gradients = tape.gradient(scaled, variables)
         if self.scale_loss and share < 1:

@@ -45,6 +45,7 @@ class Recipe:
         num_points: of a cloud, if the data has that many. `None` leaves it to the data.
         normals: they are an input, if the data has them.
         class_weights: a key of `CLASS_WEIGHTS`.
+        category_weight: of the share of a segmenter's loss that is due to other categories' parts.
     """
 
     name: str
@@ -61,6 +62,7 @@ class Recipe:
     class_weights: str = "none"
     muon: bool = False
     redraws: bool = False
+    category_weight: float = 1.0
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Recipe:
@@ -112,7 +114,8 @@ _MODERN_PARTS = replace(_MODERN, batch_size=16, label_smoothing=0.0)
 _OFF_PLANE = replace(_MODERN.augmentation, occasional_jitter=0.02)
 MODERN = {
     ("psnet", "classification"): _MODERN,
-    ("psnet", "segmentation"): _MODERN_PARTS,
+    # The category is given. Learning to carry it through so many layers would slow all the rest.
+    ("psnet", "segmentation"): replace(_MODERN_PARTS, category_weight=0.05),
     ("oecnn", "classification"): replace(_MODERN, augmentation=_OFF_PLANE),
     ("oecnn", "segmentation"): replace(_MODERN_PARTS, augmentation=_OFF_PLANE),
     ("pointnet2", "classification"): _MODERN,

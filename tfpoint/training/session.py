@@ -27,7 +27,8 @@ from tfpoint.training.distribution import Cluster
 from tfpoint.training.evaluation import score_test_split
 from tfpoint.training.findings import Findings
 from tfpoint.training.fine_tuning import copy_weights, inherited_settings
-from tfpoint.training.learner import Learner, class_weights
+from tfpoint.training.learner import Learner
+from tfpoint.training.losses import class_weights
 from tfpoint.training.networks import build_network
 from tfpoint.training.recipes import Recipe
 from tfpoint.training.report import render_report

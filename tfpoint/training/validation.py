@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from tfpoint import data
-from tfpoint.training.learner import mean_loss
+from tfpoint.training.losses import batch_loss
 from tfpoint.training.recipes import Recipe
 from tfpoint.training.tasks import Task
 
@@ -32,5 +32,5 @@ class Validation:
         """Returns the sum of the clouds' losses."""
         scores = self.model(inputs, training=False)
         self.metric.update_state(labels, scores)
-        loss = mean_loss(labels, tf.math.log(scores + 1e-30), self.recipe.label_smoothing)
+        loss = batch_loss(self.task, self.recipe, inputs, labels, tf.math.log(scores + 1e-30))
         return loss * tf.cast(tf.shape(labels)[0], loss.dtype)
