@@ -104,12 +104,8 @@ def peers_of(xyz: np.ndarray, radius: float) -> dict[str, dict[str, Work]]:
 
 
 def without_avx512(timer: Callable[[], float]) -> float:
-    before = library.vector_bits()
-    library.limit_vector_bits(min(before, 256))
-    try:
+    with library.vector_bits_at_most(min(library.vector_bits(), 256)):
         return timer()
-    finally:
-        library.limit_vector_bits(before)
 
 
 def against_peers(batch: int, size: int, titles: Sequence[str]) -> Iterator[list[str]]:

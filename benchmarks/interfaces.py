@@ -32,7 +32,8 @@ class Stopwatch(Observer):
 
     def __init__(self, family: str) -> None:
         network = getattr(tfpoint.models, f"{family}Classifier")(OUTPUTS)
-        recipe = find_recipe("modern", family.lower(), "classification")
+        self.model = family.lower()
+        recipe = find_recipe("modern", self.model, "classification")
         network.compile(recipe.optimizer(steps_per_epoch=100), "sparse_categorical_crossentropy")
         self.network, self.bare = network, 0.0
         self.started, self.first_step = time.perf_counter(), 0.0
@@ -51,8 +52,8 @@ class Stopwatch(Observer):
         if row["epoch"] == 2:  # A last epoch has work of its own, so this one is not the last.
             raise Timed
 
-    def train(self, path: Path, model: str) -> list[str]:
-        training = Training(path, model=model, epochs=3, num_points=SIZE, batch_size=BATCH)
+    def train(self, path: Path) -> list[str]:
+        training = Training(path, model=self.model, epochs=3, num_points=SIZE, batch_size=BATCH)
         self.clouds = training.train.points
         with suppress(Timed):
             training.run(self)
@@ -91,8 +92,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         trainings = (
-            [family, *Stopwatch(family).train(folder / family, family.lower())]
-            for family in ("OECNN", "PSNet")
+            [family, *Stopwatch(family).train(folder / family)] for family in ("OECNN", "PSNet")
         )
         print_table(
             ["Training", "Seconds to the first step", "An epoch, over its steps"], trainings

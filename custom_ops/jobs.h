@@ -109,6 +109,22 @@ struct Matrix {
   int64_t rows, channels;
 };
 
+// y = x @ kernel
+struct Dense {
+  Matrix x;
+  const float* kernel;  // [channels, filters]
+  int64_t filters;
+  float* y;
+};
+
+struct DenseGrad {
+  Matrix x;
+  const float* kernel;
+  int64_t filters;
+  const float* y_grad;
+  float *x_grad, *kernel_grad;
+};
+
 struct MomentsOutput {
   float *mean, *variance;
 };

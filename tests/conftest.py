@@ -63,16 +63,12 @@ def cpu_backend(request):
 @pytest.fixture(params=[*WIDTHS, "portable", *ON_GPU])
 def kernels(request):
     """Like `backend`, with the native CPU kernels at each vector width."""
-    before = library.vector_bits()
-    bits = WIDTHS.get(request.param, before)
-    library.limit_vector_bits(bits)
-    try:
+    bits = WIDTHS.get(request.param, library.vector_bits())
+    with library.vector_bits_at_most(bits):
         if library.vector_bits() != bits:
             pytest.skip(f"this processor lacks {bits}-bit vectors")
         with selected(request.param) as name:
             yield name
-    finally:
-        library.limit_vector_bits(before)
 
 
 @pytest.fixture

@@ -108,13 +108,10 @@ def test_without_a_compiler_the_portable_backend_runs_with_one_warning(tmp_path)
 
 
 def test_the_environment_limits_the_vector_width(monkeypatch):
-    before = library.vector_bits()
     monkeypatch.setenv("TFPOINT_MAX_VECTOR_BITS", "255")
     with pytest.raises(ValueError, match="must be 128, 256 or 512; received '255'"):
         runpy.run_path(library.__file__)
     monkeypatch.setenv("TFPOINT_MAX_VECTOR_BITS", "128")
-    try:
+    with library.vector_bits_at_most(library.vector_bits()):
         runpy.run_path(library.__file__)
         assert library.vector_bits() == 128
-    finally:
-        library.limit_vector_bits(before)

@@ -153,7 +153,7 @@ def test_help_does_not_load_tensorflow():
 
 def test_check_passes_and_can_fail(command, monkeypatch):
     status, out, _ = command("info", "--check")
-    assert (status, out.count("CPU:0 native"), out.count("DIFFERS")) == (0, 9, 0)
+    assert (status, out.count("CPU:0 native"), out.count("DIFFERS")) == (0, 10, 0)
     right = native.top_k_pool
     monkeypatch.setattr(native, "top_k_pool", lambda *arguments: right(*arguments)[:, ::-1])
     status, out, message = command("info", "--check")

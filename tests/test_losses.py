@@ -1,5 +1,4 @@
 import dataclasses
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -27,13 +26,12 @@ def test_class_weights_even_out_a_skewed_split():
 def test_other_categories_parts_count_by_their_share(part_counts, share):
     logits = tf.constant(np.random.default_rng(0).normal(0, 3, (2, 3, 5)), tf.float32)
     labels, inputs = np.array([[0, 1, -1], [4, 2, 3]]), {"category": tf.constant([0, 1])}
-    task = SimpleNamespace(description=SimpleNamespace(part_counts=part_counts))
     recipe = dataclasses.replace(
         find_recipe("modern", "psnet", "segmentation"), category_weight=share
     )
     with tf.GradientTape() as tape:
         tape.watch(logits)
-        loss = batch_loss(task, recipe, inputs, labels, logits)
+        loss = batch_loss(part_counts, recipe, inputs, labels, logits)
 
     odds, counted = np.exp(logits.numpy()), labels >= 0
     own = np.array([[[1, 1, 0, 0, 0]], [[0, 0, 1, 1, 1]]]) if part_counts else 1

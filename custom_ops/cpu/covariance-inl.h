@@ -18,17 +18,20 @@ namespace tfpoint::cpu::HWY_NAMESPACE {
 class CovarianceSums {
  public:
   explicit CovarianceSums(int64_t width)
-      : width_(width), pivot_(width), recent_(width + 1, width), totals_((width + 1) * width) {}
+      : width_(width),
+        pivot_(RoundUp(width, kLanes)),
+        recent_(width + 1, width),
+        totals_((width + 1) * width) {}
 
   // `rows` ends in a column of ones, whose products are the sums. It is overwritten.
   void Add(Tile& rows, int64_t count) {
     if (recent_count_ == 0) CopyRow(rows[0], width_, pivot_.data());
-    const float* pivot = pivot_.data();
-    for (int64_t i = 0; i < count; ++i) {
-      float* row = rows[i];
-      ForEachPart(width_, [=](auto part, int64_t c) HWY_ATTR {
-        part.Store(hn::Sub(part.Load(row + c), part.Load(pivot + c)), row + c);
-      });
+    for (int64_t c = 0; c < width_; c += kLanes) {
+      const Floats pivot = hn::Load(kFloats, &pivot_[c]);  // zero past the width
+      float* row = rows[0] + c;
+      for (int64_t i = 0, stride = rows.stride(); i < count; ++i, row += stride) {
+        hn::Store(hn::Sub(hn::Load(kFloats, row), pivot), kFloats, row);
+      }
     }
     AddOuterProducts<true>(rows, rows, count, recent_);
     if ((recent_count_ += count) >= 2048) Flush();

@@ -41,7 +41,7 @@ class Forward {
   void Run(int64_t task) {
     Stretches(edges_).ForEachChunk(task, [&](Chunk chunk) HWY_ATTR {
       MakeActivated(hidden_, chunk);
-      products_.Multiply(hidden_.values, chunk.size(), kernel_, candidates_);
+      products_.MultiplySparse(hidden_.values, chunk.size(), kernel_, candidates_);
       for (int64_t i = 0; i < chunk.queries.size(); ++i) {
         Pool(candidates_[i * edges_.k], chunk.cloud * edges_.queries + chunk.queries.begin + i);
       }
@@ -92,18 +92,18 @@ class Backward {
         active_(job.filters) {}
 
   void Run(int64_t cloud) {
-    ClearGradient(edges_, cloud, job_.hidden_grad.edges);
     const Blocks chunks = WholeQueries(edges_);
     for (int64_t i = 0; i < chunks.count(); ++i) {
       const Chunk chunk{cloud, chunks[i], {0, edges_.k}};
       MakeActivated(hidden_, chunk);
-      Multiply(hidden_.values, chunk.size(), upstream_, grads_);
+      MultiplySparse(hidden_.values, chunk.size(), upstream_, grads_);
       for (int64_t q = 0; q < chunk.queries.size(); ++q) {
         AddWinners(q * edges_.k, cloud * edges_.queries + chunk.queries.begin + q);
       }
       MaskByRelu(chunk.size());
       hidden_.AddGradient(chunk, grads_);
     }
+    hidden_.Finish(cloud);
   }
 
   void AddSums(const Backward& other) {

@@ -25,6 +25,12 @@ HWY_INLINE void ForEachValue(const Edges edges, Chunk chunk, const Body body) {
   });
 }
 
+void ClearGradient(const Edges& edges, int64_t cloud, EdgesGrad grad) {
+  const int64_t table = edges.points * edges.width, centers = edges.queries * edges.width;
+  std::fill_n(grad.table + cloud * table, table, 0.0f);
+  std::fill_n(grad.centers + cloud * centers, centers, 0.0f);
+}
+
 int64_t EdgeCount(const Edges& edges) { return edges.batch * edges.queries * edges.k; }
 
 struct PowerSummer {
@@ -96,14 +102,15 @@ void Compute(const PowerCovarianceGrad& job, const Threads& threads) {
   threads.Share(edges.batch, [&](Tasks& clouds) HWY_ATTR {
     PowerRows rows(job.powers, MostEdges(edges));
     Tile rows_grad(MostEdges(edges), job.powers.terms());
+    PowersGradient edges_grad(job.powers, job.edges_grad);
     for (int64_t cloud; clouds.Next(cloud);) {
-      ClearGradient(edges, cloud, job.edges_grad);
       for (int64_t i = 0; i < chunks.count(); ++i) {
         const Chunk chunk{cloud, chunks[i], {0, edges.k}};
         rows.Make(chunk);
-        Multiply(rows.values, chunk.size(), upstream, rows_grad);
-        rows.AddGradient(chunk, rows_grad, job.edges_grad);
+        MultiplySparse(rows.values, chunk.size(), upstream, rows_grad);
+        edges_grad.Add(chunk, rows.values, rows_grad);
       }
+      edges_grad.Finish(cloud);
     }
   });
 }

@@ -6,7 +6,7 @@
 #define TFPOINT_CPU_EDGES_INL_H_
 #endif
 
-#include "cpu/tile-inl.h"
+#include "cpu/sparse-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tfpoint::cpu::HWY_NAMESPACE {
@@ -52,67 +52,116 @@ class Stretches {
 template <class Visit>
 HWY_INLINE void ForEachEdge(const Edges edges, const Chunk chunk, const Visit visit) {
   int64_t row = 0;
+  const int64_t first_point = chunk.cloud * edges.points;
+  if (chunk.slots.size() == 1) {  // Spares each edge the set-up of the inner loop.
+    for (int64_t query = chunk.cloud * edges.queries + chunk.queries.begin; row < chunk.size();
+         ++query) {
+      visit(row++, first_point + edges.indices[query * edges.k + chunk.slots.begin], query);
+    }
+    return;
+  }
   for (int64_t q = chunk.queries.begin; q < chunk.queries.end; ++q) {
     const int64_t query = chunk.cloud * edges.queries + q;
     for (int64_t slot = chunk.slots.begin; slot < chunk.slots.end; ++slot) {
-      visit(row++, chunk.cloud * edges.points + edges.indices[query * edges.k + slot], query);
+      visit(row++, first_point + edges.indices[query * edges.k + slot], query);
     }
   }
 }
 
-inline void ClearGradient(const Edges& edges, int64_t cloud, EdgesGrad grad) {
-  const int64_t table = edges.points * edges.width, centers = edges.queries * edges.width;
-  std::fill_n(grad.table + cloud * table, table, 0.0f);
-  std::fill_n(grad.centers + cloud * centers, centers, 0.0f);
-}
-
 // A chunk of powers, with a column of ones after them.
+//
+// Here and in PowersGradient, every store is of a whole vector. The rows are short, and storing
+// part of one takes some processors ten times as long.
 class PowerRows {
  public:
   PowerRows(const Powers& powers, int64_t most_rows)
-      : values(most_rows, powers.terms() + 1), powers_(powers) {
-    for (int64_t i = 0; i < most_rows; ++i) values[i][powers.terms()] = 1;
-  }
+      : values(most_rows, powers.terms() + 1), powers_(powers) {}
 
   void Make(Chunk chunk) {
     const Edges edges = powers_.edges;
-    const int64_t width = edges.width, terms = powers_.terms(), stride = values.stride();
-    float* rows = values[0];
-    ForEachEdge(edges, chunk, [=](int64_t row, int64_t point, int64_t query) HWY_ATTR {
-      ForEachPart(width, [=](auto part, int64_t c) HWY_ATTR {
-        const Floats base = Relu(hn::Sub(part.Load(edges.table + point * width + c),
-                                         part.Load(edges.centers + query * width + c)));
-        Floats power = base;
-        for (int64_t term = c; term < terms; term += width, power = hn::Mul(power, base)) {
-          part.Store(power, rows + row * stride + term);
-        }
-      });
-    });
-  }
-
-  // Takes back the gradient of the chunk that was made last.
-  void AddGradient(Chunk chunk, const Tile& values_grad, EdgesGrad out) const {
-    const int64_t width = powers_.edges.width, degree = powers_.degree;
-    ForEachEdge(powers_.edges, chunk, [&](int64_t row, int64_t point, int64_t query) HWY_ATTR {
-      const float *value = values[row], *grad = values_grad[row];
-      ForEachPart(width, [=](auto part, int64_t c) HWY_ATTR {
-        Floats sum = part.Load(grad + c);
-        for (int64_t m = 1; m < degree; ++m) {
-          const Floats slope =
-              hn::Mul(hn::Set(kFloats, m + 1.0f), part.Load(value + (m - 1) * width + c));
-          sum = hn::MulAdd(slope, part.Load(grad + m * width + c), sum);
-        }
-        sum = hn::IfThenElseZero(hn::Gt(part.Load(value + c), hn::Zero(kFloats)), sum);
-        part.Add(sum, out.table + point * width + c);
-        part.Add(hn::Neg(sum), out.centers + query * width + c);
-      });
-    });
+    // The end of a row goes first, since what it spills is then overwritten.
+    const int64_t whole = edges.width / kLanes * kLanes;
+    if (whole < edges.width) MakePart(chunk, Part<false>{size_t(edges.width - whole)}, whole);
+    for (int64_t c = 0; c < whole; c += kLanes) MakePart(chunk, Part<true>{kLanes}, c);
+    for (int64_t i = 0; i < chunk.size(); ++i) values[i][powers_.terms()] = 1;
   }
 
   Tile values;
 
  private:
+  template <class Part>
+  HWY_INLINE void MakePart(Chunk chunk, Part part, int64_t c) {
+    const Edges edges = powers_.edges;
+    const int64_t width = edges.width, terms = powers_.terms(), stride = values.stride();
+    float* rows = values[0] + c;
+    ForEachEdge(edges, chunk, [=](int64_t row, int64_t point, int64_t query) HWY_ATTR {
+      const Floats base = Relu(hn::Sub(part.Load(edges.table + point * width + c),
+                                       part.Load(edges.centers + query * width + c)));
+      Floats power = base;
+      for (int64_t term = 0; term < terms; term += width, power = hn::Mul(power, base)) {
+        hn::StoreU(power, kFloats, rows + row * stride + term);
+      }
+    });
+  }
+
   const Powers powers_;
+};
+
+// Adds up the gradient of one cloud's edges, from those of its chunks of powers.
+class PowersGradient {
+ public:
+  PowersGradient(const Powers& powers, EdgesGrad out)
+      : powers_(powers),
+        out_(out),
+        stride_(RoundUp(powers.edges.width, kLanes)),
+        table_(powers.edges.points * stride_),
+        centers_(powers.edges.queries * stride_) {}
+
+  void Add(Chunk chunk, const Tile& values, const Tile& values_grad) {
+    const Edges edges = powers_.edges;
+    const int64_t width = edges.width, terms = powers_.terms(), stride = stride_;
+    const int64_t value_stride = values.stride(), grad_stride = values_grad.stride();
+    const int64_t first_point = chunk.cloud * edges.points;
+    const int64_t first_query = chunk.cloud * edges.queries;
+    for (int64_t c = 0; c < width; c += kLanes) {
+      const float *all_values = values[0] + c, *all_grads = values_grad[0] + c;
+      float *table = table_.data() + c, *centers = centers_.data() + c;
+      ForEachEdge(edges, chunk, [=](int64_t row, int64_t point, int64_t query) HWY_ATTR {
+        const float* grad = all_grads + row * grad_stride;
+        const Floats base = hn::Load(kFloats, all_values + row * value_stride);
+        const Floats one = hn::Set(kFloats, 1);
+        Floats sum = hn::Load(kFloats, grad), exponent = one, power = one;
+        for (int64_t term = width; term < terms; term += width) {
+          exponent = hn::Add(exponent, one);
+          power = hn::Mul(power, base);
+          sum = hn::MulAdd(hn::Mul(exponent, power), hn::LoadU(kFloats, grad + term), sum);
+        }
+        sum = hn::IfThenElseZero(hn::Gt(base, hn::Zero(kFloats)), sum);
+        AddTo(sum, kFloats, table + (point - first_point) * stride);
+        AddTo(hn::Neg(sum), kFloats, centers + (query - first_query) * stride);
+      });
+    }
+  }
+
+  // Writes the sums out, and starts afresh.
+  void Finish(int64_t cloud) {
+    Move(table_, powers_.edges.points, cloud, out_.table);
+    Move(centers_, powers_.edges.queries, cloud, out_.centers);
+  }
+
+ private:
+  void Move(Buffer<float>& sums, int64_t rows, int64_t cloud, float* target) const {
+    const int64_t width = powers_.edges.width;
+    for (int64_t i = 0; i < rows; ++i) {
+      CopyRow(&sums[i * stride_], width, target + (cloud * rows + i) * width);
+    }
+    std::fill(sums.begin(), sums.end(), 0.0f);
+  }
+
+  const Powers powers_;
+  const EdgesGrad out_;
+  const int64_t stride_;
+  Buffer<float> table_, centers_;
 };
 
 // A chunk of Hidden before its ReLU, which its user applies in a pass that it makes anyway.
@@ -125,7 +174,7 @@ class HiddenRows {
 
   void Make(Chunk chunk) {
     powers_.Make(chunk);
-    Multiply(powers_.values, chunk.size(), linear_, values);
+    MultiplySparse(powers_.values, chunk.size(), linear_, values);
   }
 
   Tile values;
@@ -141,7 +190,8 @@ class HiddenRowsWithGrad : public HiddenRows {
  public:
   HiddenRowsWithGrad(const Hidden& hidden, int64_t most_rows, HiddenGrad out)
       : HiddenRows(hidden, most_rows),
-        out_(out),
+        out_(out.linear),
+        edges_grad_(hidden.powers, out.edges),
         transpose_(
             Tile::OfTranspose(hidden.linear.matrix, hidden.linear.inputs, hidden.linear.outputs)),
         linear_grad_(hidden.linear.inputs + 1, hidden.linear.outputs),
@@ -149,21 +199,24 @@ class HiddenRowsWithGrad : public HiddenRows {
 
   // Takes back the gradient of the chunk that was made last.
   void AddGradient(Chunk chunk, const Tile& values_grad) {
-    AddOuterProducts(powers_.values, values_grad, chunk.size(), linear_grad_);
+    AddSparseOuterProducts(powers_.values, values_grad, chunk.size(), linear_grad_);
     Multiply(values_grad, chunk.size(), transpose_, powers_grad_);
-    powers_.AddGradient(chunk, powers_grad_, out_.edges);
+    edges_grad_.Add(chunk, powers_.values, powers_grad_);
   }
+
+  void Finish(int64_t cloud) { edges_grad_.Finish(cloud); }
 
   void AddLinearGrad(const HiddenRowsWithGrad& other) { linear_grad_.Add(other.linear_grad_); }
 
   void WriteLinearGrad() const {
     const int64_t inputs = linear_grad_.rows() - 1;
-    linear_grad_.Store({0, inputs}, out_.linear.matrix);
-    linear_grad_.Store({inputs, inputs + 1}, out_.linear.bias);
+    linear_grad_.Store({0, inputs}, out_.matrix);
+    linear_grad_.Store({inputs, inputs + 1}, out_.bias);
   }
 
  private:
-  const HiddenGrad out_;
+  const LinearGrad out_;
+  PowersGradient edges_grad_;
   const Tile transpose_;
   Tile linear_grad_, powers_grad_;
 };

@@ -16,6 +16,8 @@ void Run(const InverseDistanceWeights&, const Threads&);
 void Run(const TopKPool&, const Threads&);
 void Run(const TopKPoolGrad&, const Threads&);
 void Run(const HashOrder&, const Threads&);
+void Run(const Dense&, const Threads&);
+void Run(const DenseGrad&, const Threads&);
 void Run(const Moments&, const Threads&);
 void Run(const MomentsGrad&, const Threads&);
 void Run(const ScaleShiftRelu&, const Threads&);

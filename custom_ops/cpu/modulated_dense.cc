@@ -27,11 +27,11 @@ std::vector<Tile> KernelTiles(const Job& job, Tile (*load)(const float*, int64_t
 
 class Forward {
  public:
-  Forward(const ModulatedDense& job, const std::vector<Tile>& kernel)
+  Forward(const ModulatedDense& job, const std::vector<Tile>& kernel, int64_t most_queries)
       : job_(job),
         kernel_(kernel),
-        hidden_(job.hidden, kChunkEdges),
-        y_(kChunkEdges, job.filters),
+        hidden_(job.hidden, most_queries),
+        y_(most_queries, job.filters),
         products_(job.bfloat16) {}
 
   void Run(int64_t cloud, Span queries) {
@@ -41,7 +41,7 @@ class Forward {
       const Chunk chunk{cloud, queries, {slot, slot + 1}};
       hidden_.Make(chunk);
       Modulate(chunk);
-      products_.Multiply<true>(hidden_.values, chunk.size(), kernel_[slot], y_);
+      products_.MultiplySparse<true>(hidden_.values, chunk.size(), kernel_[slot], y_);
     }
     y_.Store({0, queries.size()}, job_.y + (cloud * edges.queries + queries.begin) * job_.filters);
   }
@@ -79,7 +79,6 @@ class Backward {
 
   void Run(int64_t cloud) {
     const Edges& edges = job_.hidden.powers.edges;
-    ClearGradient(edges, cloud, job_.hidden_grad.edges);
     std::fill_n(job_.features_grad + cloud * edges.points * channels_, edges.points * channels_, 0);
     const Blocks blocks{edges.queries, kChunkEdges};
     for (int64_t i = 0; i < blocks.count(); ++i) {
@@ -94,6 +93,7 @@ class Backward {
         hidden_.AddGradient(chunk, grads_);
       }
     }
+    hidden_.Finish(cloud);
   }
 
   void AddSums(const Backward& other) {
@@ -111,11 +111,12 @@ class Backward {
  private:
   // Turns the hidden values into the products, and the products' gradients into the values'.
   void BackThroughProduct(Chunk chunk) {
+    const int64_t channels = channels_;
     ForEachEdge(job_.hidden.powers.edges, chunk, [&](int64_t row, int64_t point, int64_t) HWY_ATTR {
       float *value = hidden_.values[row], *grad = grads_[row];
-      const float* feature = job_.features + point * channels_;
-      float* feature_grad = job_.features_grad + point * channels_;
-      ForEachPart(channels_, [=](auto part, int64_t c) HWY_ATTR {
+      const float* feature = job_.features + point * channels;
+      float* feature_grad = job_.features_grad + point * channels;
+      ForEachPart(channels, [=](auto part, int64_t c) HWY_ATTR {
         const Floats h = Relu(part.Load(value + c)), f = part.Load(feature + c);
         const Floats g = part.Load(grad + c);
         part.Add(hn::Mul(g, h), feature_grad + c);
@@ -139,9 +140,9 @@ class Backward {
 void Compute(const ModulatedDense& job, const Threads& threads) {
   const Edges& edges = job.hidden.powers.edges;
   const std::vector<Tile> kernel = KernelTiles(job, Tile::Of, threads);
-  const Blocks blocks{edges.queries, kChunkEdges};
+  const Blocks blocks = EvenBlocks(edges.queries, Pattern::kMostRows, kTileRows);
   threads.Share(edges.batch * blocks.count(), [&](Tasks& tasks) HWY_ATTR {
-    Forward forward(job, kernel);
+    Forward forward(job, kernel, blocks.size);
     for (int64_t task; tasks.Next(task);) {
       forward.Run(task / blocks.count(), blocks[task % blocks.count()]);
     }

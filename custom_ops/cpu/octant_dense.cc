@@ -131,7 +131,7 @@ class Forward {
         plan_.WriteFactor(rows, job_.affine, points[i], term, factors_[i],
                           [](auto, int64_t, auto) HWY_ATTR {});
       }
-      products_.Multiply(factors_, count, kernel_[term], terms_);
+      products_.MultiplySparse(factors_, count, kernel_[term], terms_);
       for (int64_t i = 0; i < count; ++i) AddRow(terms_[i], filters, y + points[i] * filters);
     });
   }

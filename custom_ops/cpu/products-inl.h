@@ -6,7 +6,7 @@
 #define TFPOINT_CPU_PRODUCTS_INL_H_
 #endif
 
-#include "cpu/tile-inl.h"
+#include "cpu/sparse-inl.h"
 #include "cpu/vector_width.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -45,9 +45,16 @@ class Products {
     HWY_NAMESPACE::Multiply<kAccumulate, kMayHavePairs>(left_, count, weights, c);
   }
 
-  // c += transpose(a) @ b, over their first `count` rows.
+  // The same, for an `a` that may be sparse.
+  template <bool kAccumulate = false>
+  void MultiplySparse(const Tile& a, int64_t count, const Tile& weights, Tile& c) {
+    if (pairs_) return Multiply<kAccumulate>(a, count, weights, c);
+    HWY_NAMESPACE::MultiplySparse<kAccumulate>(a, count, weights, c);
+  }
+
+  // c += transpose(a) @ b, over their first `count` rows. `a` may be sparse.
   void AddOuterProducts(const Tile& a, const Tile& b, int64_t count, Tile& c) {
-    if (!pairs_) return HWY_NAMESPACE::AddOuterProducts(a, b, count, c);
+    if (!pairs_) return AddSparseOuterProducts(a, b, count, c);
     Reserve(left_, a.rows(), a.columns());
     Reserve(right_, b.rows(), b.columns());
     const int64_t depth = CeilDiv(count, 2);

@@ -35,6 +35,12 @@ struct Blocks {
   Span operator[](int64_t i) const { return {i * size, std::min(total, (i + 1) * size)}; }
 };
 
+// As few blocks as `most` allows, of about one size. `most` is a multiple of `step`, and so are
+// they.
+inline Blocks EvenBlocks(int64_t total, int64_t most, int64_t step) {
+  return {total, total ? RoundUp(CeilDiv(total, CeilDiv(total, most)), step) : most};
+}
+
 class Threads {
  public:
   virtual ~Threads() = default;

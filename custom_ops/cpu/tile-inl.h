@@ -28,11 +28,15 @@ class Tile {
   }
 
   static Tile OfTranspose(const float* source, int64_t rows, int64_t columns) {
-    Tile tile(columns, rows);
+    return OfTransposedBand(source, rows, columns, {0, columns});
+  }
+
+  static Tile OfTransposedBand(const float* source, int64_t rows, int64_t columns, Span band) {
+    Tile tile(band.size(), rows);
     for (int64_t top = 0; top < rows; top += 16) {  // a cache line of the tile at a time
-      for (int64_t j = 0; j < columns; ++j) {
+      for (int64_t j = 0; j < band.size(); ++j) {
         for (int64_t i = top; i < std::min(top + 16, rows); ++i) {
-          tile[j][i] = source[i * columns + j];
+          tile[j][i] = source[i * columns + band.begin + j];
         }
       }
     }
@@ -53,13 +57,24 @@ class Tile {
   float* operator[](int64_t row) { return data_.data() + row * stride_; }
   const float* operator[](int64_t row) const { return data_.data() + row * stride_; }
 
-  void Load(const float* source, int64_t count) {
-    for (int64_t i = 0; i < count; ++i) CopyRow(source + i * columns_, columns_, (*this)[i]);
-  }
+  void Load(const float* source, int64_t rows) { LoadBand(source, rows, columns_, {0, columns_}); }
 
   void Store(Span rows, float* target) const {
     for (int64_t i = 0; i < rows.size(); ++i) {
       CopyRow((*this)[rows.begin + i], columns_, target + i * columns_);
+    }
+  }
+
+  // These copy between the tile's first columns and a band of those of a matrix [rows, columns].
+  void LoadBand(const float* source, int64_t rows, int64_t columns, Span band) {
+    for (int64_t i = 0; i < rows; ++i) {
+      CopyRow(source + i * columns + band.begin, band.size(), (*this)[i]);
+    }
+  }
+
+  void StoreBand(float* target, int64_t rows, int64_t columns, Span band) const {
+    for (int64_t i = 0; i < rows; ++i) {
+      CopyRow((*this)[i], band.size(), target + i * columns + band.begin);
     }
   }
 

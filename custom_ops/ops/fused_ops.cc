@@ -25,6 +25,24 @@ AffineGrad AllocateAffineGrad(Call& call) {
   return {call.Output("scale_grad"), call.Output("shift_grad")};
 }
 
+const Port kMatrix{"kernel", {"C", "filters"}};
+const Port kMapped{"y", {"...", "filters"}};
+const Signature kDense{{kX, kMatrix}, {kMapped}};
+
+Dense DescribeDense(Call& call) {
+  return {ReadX(call), call.Input("kernel"), call.Size("filters"), call.Output("y")};
+}
+TFPOINT_FUSED_OP(Dense);
+
+const Signature kDenseGrad{kDense.inputs + Ports{Like(kMapped, "y_grad")},
+                           {Like(kX, "x_grad"), Like(kMatrix, "kernel_grad")}};
+
+DenseGrad DescribeDenseGrad(Call& call) {
+  return {ReadX(call),          call.Input("kernel"),  call.Size("filters"),
+          call.Input("y_grad"), call.Output("x_grad"), call.Output("kernel_grad")};
+}
+TFPOINT_FUSED_OP(DenseGrad);
+
 const Signature kMoments{{kX}, Ports{Like(kX, "same_x")} + kMeanAndVariance};
 
 Moments DescribeMoments(Call& call) {

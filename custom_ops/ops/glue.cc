@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <exception>
-#include <mutex>
+#include <memory>
 
+#include "cpu/column.h"
+#include "ops/team.h"
 #include "tensorflow/core/util/work_sharder.h"
 
 namespace tfpoint {
@@ -129,6 +131,7 @@ tf::Tensor* Call::Allocate(const std::string& name, const std::string& reusing) 
   ThrowIfFailed(reused < 0
                     ? context_->allocate_output(index, shape, &output)
                     : context_->forward_input_or_allocate_output({reused}, index, shape, &output));
+  if (on_host_) cpu::AskForHugePages(output->data(), output->TotalBytes());
   return output;
 }
 
@@ -139,20 +142,12 @@ void Call::PassOn(const std::string& input, const std::string& output) {
 int Cpu::count() const { return context_->device()->tensorflow_cpu_worker_threads()->num_threads; }
 
 void Cpu::RunCopies(int copies, const std::function<void()>& work) const {
-  if (copies == 1) return work();
-  std::mutex mutex;
-  std::exception_ptr failure;
-  constexpr int64_t kCostOfOwnThread = 1 << 24;
+  copies = std::min(copies, tf::GetPerThreadMaxParallelism());
+  if (copies <= 1) return work();
+  const auto team = std::make_shared<Team>(work);
   auto* pool = context_->device()->tensorflow_cpu_worker_threads()->workers;
-  tf::Shard(copies, pool, copies, kCostOfOwnThread, [&](int64_t, int64_t) {
-    try {
-      work();
-    } catch (...) {
-      const std::lock_guard<std::mutex> lock(mutex);
-      failure = std::current_exception();
-    }
-  });
-  if (failure) std::rethrow_exception(failure);
+  for (int copy = 1; copy < copies; ++copy) pool->Schedule([team] { team->Help(); });
+  team->Lead();
 }
 
 }  // namespace tfpoint

@@ -117,6 +117,7 @@ def test_rounded_coordinates_are_refused(policy, random):
         (lambda: layers.OEConv(8)(keras.Input((9, 6))), r"xyz must have shape \[B, N, 3\]"),
         (lambda: layers.OEConv(8)(line(0, 1), line(0)), "as many clouds and points"),
         (lambda: layers.OEConv(8)(line(0), None, ops.knn(line(0), k=2)), "from OctantSearch"),
+        (lambda: layers.PSConv(8)(line(0, 1), at=np.array([1])), r"at must have shape \[B, S\]"),
         (lambda: layers.PSConv(8, activation="gelu"), "activation must be one of"),
         (lambda: layers.PSConv(8, projections=0), "projections must be a positive"),
         (lambda: layers.SetAbstraction(8, [0.1, 0.2], 4, [[4], [4]]), "an entry for each radius"),

@@ -1,5 +1,7 @@
 """Each layer's values and gradients, against its equations written naively."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import reference
@@ -167,6 +169,26 @@ CONVOLUTIONS = pytest.mark.parametrize(
 def test_without_features_the_coordinates_serve(cloud, make):
     layer = make()
     assert_allclose(layer(cloud[0]), layer(cloud[0], cloud[0]))
+
+
+@both_modes
+@pytest.mark.parametrize("activation", ["relu", "unit", "tanh"])
+def test_psconv_at_some_points(backend, cloud, random, activation, training):
+    layer, at = layers.PSConv(12, k=7, activation=activation), random.integers(60, size=(2, 9))
+    indices = layer.search(cloud[0]).indices.numpy()
+
+    def naive(xyz, features, weights):
+        rows = reference.psconv(xyz, features, indices, weights, training, activation=activation)
+        return reference.group(rows, at)
+
+    check_layer(layer, partial(layer, at=at), naive, cloud, training, random)
+
+
+@CONVOLUTIONS
+def test_at_picks_rows_even_of_points_that_are_not_finite(backend, cloud, make):
+    layer, padded = make(), np.insert(cloud[0], 0, np.nan, axis=1)
+    at = np.array([[0, 5, 5], [60, 0, 1]])
+    assert_allclose(layer(padded, at=at), reference.group(layer(padded).numpy(), at), atol=1e-5)
 
 
 @CONVOLUTIONS

@@ -1,3 +1,6 @@
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import numpy as np
 import pytest
 import reference
@@ -5,7 +8,7 @@ import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 from support import check_gradients
 
-from tfpoint.ops import edges, fused
+from tfpoint.ops import edges, fused, native
 
 
 def normal(random, *shapes):
@@ -41,6 +44,50 @@ def test_relu_passes_nan_on(kernels):
     assert np.isnan(fused.scale_shift_relu(x, tf.ones(17), tf.zeros(17))).all()
 
 
+def dense(backend, x, kernel):
+    """The native op at every width, since an export may be served on another processor."""
+    return (native.dense if backend == "native" else fused.dense)(x, kernel)
+
+
+@pytest.mark.parametrize("zeros", [0, 0.6, 1])
+@pytest.mark.parametrize("sizes", [(1, 1, 1), (7, 64, 64), (150, 131, 70), (140, 70, 600)])
+def test_dense(kernels, random, sizes, zeros):
+    points, channels, filters = sizes
+    x, kernel = normal(random, (2, points, channels), (channels, filters))
+    x *= random.random(x.shape) >= zeros
+    assert_allclose(dense(kernels, tf.constant(x), tf.constant(kernel)), x @ kernel, atol=1e-4)
+    check_gradients(partial(dense, kernels), np.matmul, [x, kernel], random)
+
+
+def test_skipping_zeros_changes_no_bit_and_hides_no_nan(kernels, random):
+    """How sparse the other rows are decides which kernel a row gets."""
+    full, kernel = normal(random, (2, 60, 150), (150, 200))
+    full[0, 1, 100] = np.nan
+    full[0, :2, ::3] = 0
+    sparse = full * (np.arange(60) < 2)[:, None]
+    first, second = (dense(kernels, tf.constant(x), tf.constant(kernel)) for x in (full, sparse))
+    assert_array_equal(first[0, 0], second[0, 0])
+    assert np.isnan(second[0, 1]).all()
+
+
+def test_kernels_that_share_the_threads_do_not_mix(random):
+    problems = [normal(random, (1, size, 64), (64, 64)) for size in range(200, 1800, 200)]
+
+    def worst_error(problem):
+        return max(np.abs(native.dense(*problem) - np.matmul(*problem)).max() for _ in range(50))
+
+    with ThreadPoolExecutor(len(problems)) as pool:
+        assert max(pool.map(worst_error, problems)) < 1e-4
+
+
+def test_dense_of_no_clouds(kernels):
+    x, kernel = tf.zeros([0, 5, 3]), tf.Variable(tf.ones([3, 64]))
+    with tf.GradientTape() as tape:
+        y = dense(kernels, x, kernel)
+    assert y.shape == (0, 5, 64)
+    assert_array_equal(tape.gradient(y, kernel), np.zeros((3, 64)))
+
+
 def octant_inputs(random, batch, size, slots, channels, filters):
     """Its points range from no empty octant to eight."""
     indices = random.integers(size, size=(batch, size, 8, slots), dtype=np.int32)
@@ -68,6 +115,7 @@ def octant_step(indices, table, centers, gamma, kernel):
         (1, 300, 3, 150, 7),
         (2, 70, 4, 21, 100),
         (1, 1100, 2, 8, 8),
+        (2, 150, 2, 70, 130),
     ],
 )
 def test_octant_step(kernels, random, sizes):

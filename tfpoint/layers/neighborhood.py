@@ -15,7 +15,8 @@ class NeighborhoodLayer(PointLayer):
     """`layer(xyz [B, N, 3], features [B, N, C], neighbors=None)` gives `[B, N, filters]`.
 
     Without `features`, the coordinates are the features. `neighbors`, from a search layer, lets
-    several layers share a search, and then decides its size.
+    several layers share a search, and then decides its size. With `at=` indices `[B, S]`, only
+    those points' rows are returned.
 
     A point that is not finite is nobody's neighbour, and its row is zero. `assume_finite` saves the
     passes that see to that, for clouds such as `Canonicalization` gives.
@@ -47,12 +48,18 @@ class NeighborhoodLayer(PointLayer):
         """`xyz` is near zero and in the weights' dtype, and `indices` is `[B, N, ..., slots]`."""
         raise NotImplementedError
 
+    def convolve_at(
+        self, at: tf.Tensor, xyz: tf.Tensor, features: tf.Tensor, indices: tf.Tensor, training: bool
+    ) -> tf.Tensor:
+        return ops.group(self.convolve(xyz, features, indices, training), at)
+
     def call(
         self,
         xyz: tf.Tensor,
         features: tf.Tensor | None = None,
         neighbors: ops.Neighbors | None = None,
         training: bool = False,
+        at: tf.Tensor | None = None,
     ) -> tf.Tensor:
         xyz = arguments.coordinates("xyz", xyz)
         features = xyz if features is None else arguments.features("features", features)
@@ -64,13 +71,19 @@ class NeighborhoodLayer(PointLayer):
                 f"[B, N, {', '.join(map(str, self._slots))}]; received {indices.shape}."
             )
         local = near_zero(xyz, self.variable_dtype)
-        if self.assume_finite:
-            return self.convolve(local, features, indices, training)
-        y = self.convolve(unpadded(local, xyz), unpadded(features, xyz), indices, training)
-        return unpadded(y, xyz)
+        if not self.assume_finite:
+            local, features = unpadded(local, xyz), unpadded(features, xyz)
+        if at is None:
+            y = self.convolve(local, features, indices, training)
+        else:
+            at = arguments.integers("at", at)
+            if at.shape.rank != 2:
+                raise ValueError(f"at must have shape [B, S]; received {at.shape}.")
+            y, xyz = self.convolve_at(at, local, features, indices, training), ops.group(xyz, at)
+        return y if self.assume_finite else unpadded(y, xyz)
 
-    def compute_output_shape(self, xyz_shape: Shape) -> Shape:
-        return (*xyz_shape[:2], self.filters)
+    def compute_output_shape(self, xyz_shape: Shape, at_shape: Shape | None = None) -> Shape:
+        return (*(at_shape or xyz_shape)[:2], self.filters)
 
 
 def near_zero(xyz: tf.Tensor, dtype: str) -> tf.Tensor:

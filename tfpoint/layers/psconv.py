@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tfpoint import ops
 from tfpoint.layers.base import PointLayer, register
 from tfpoint.layers.neighborhood import NeighborhoodLayer, add_kernel
 from tfpoint.layers.searches import NearestNeighbors
@@ -42,18 +43,16 @@ class OffsetPowers(PointLayer):
         else:
             self.bias = add_kernel(self, "bias", self.projections, initializer="zeros")
 
-    def of(self, xyz: tf.Tensor, indices: tf.Tensor, training: bool) -> edges.Powers:
-        offsets = edges.Edges(xyz, xyz, indices)
+    def of(self, offsets: edges.Edges, training: bool) -> edges.Powers:
         if self.projections is None:
             return edges.powers(offsets.tensor(), self.degree)
         kernel = tf.convert_to_tensor(self.kernel)
         if self.activation == "unit":
-            table = fused.dense(xyz, kernel)
-            normalized = self.norm.of_edges(edges.Edges(table, table, indices), training)
+            normalized = self.norm.of_edges(offsets.mapped(kernel), training)
             return edges.relu_powers(normalized, self.degree)
         if self.activation == "relu" and offsets.fuses():
-            table = fused.dense(xyz, kernel)
-            return edges.relu_powers(edges.Edges(table, table - self.bias, indices), self.degree)
+            table, centers, indices = offsets.mapped(kernel)
+            return edges.relu_powers(edges.Edges(table, centers - self.bias, indices), self.degree)
         # Layers that share a search have the same offsets, which a graph then gathers once.
         activation = keras.activations.get(self.activation)
         transformed = fused.dense(
@@ -81,6 +80,7 @@ class PSConv(NeighborhoodLayer):
         assume_finite: skip the passes that zero the rows of points that are not finite.
 
     `neighbors`, from `NearestNeighbors`, lets several layers share a search. It then decides k.
+    With `at=` indices `[B, S]`, it returns those points' rows, and at inference computes no others.
     """
 
     def __init__(
@@ -122,7 +122,18 @@ class PSConv(NeighborhoodLayer):
     def convolve(
         self, xyz: tf.Tensor, features: tf.Tensor, indices: tf.Tensor, training: bool
     ) -> tf.Tensor:
-        powers = self.powers.of(xyz, indices, training)
+        return self._merge(edges.Edges(xyz, xyz, indices), features, training)
+
+    def convolve_at(
+        self, at: tf.Tensor, xyz: tf.Tensor, features: tf.Tensor, indices: tf.Tensor, training: bool
+    ) -> tf.Tensor:
+        if training:  # The batch statistics are those of all points.
+            return super().convolve_at(at, xyz, features, indices, training)
+        offsets = edges.Edges(xyz, ops.group(xyz, at), ops.group(indices, at))
+        return self._merge(offsets, features, training)
+
+    def _merge(self, offsets: edges.Edges, features: tf.Tensor, training: bool) -> tf.Tensor:
+        powers, indices = self.powers.of(offsets, training), offsets.indices
         if self.separable:
             matrix, bias = self.polynomial_norm.of_linear_map(
                 powers, self.polynomial, indices, training

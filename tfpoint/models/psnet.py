@@ -59,7 +59,7 @@ class PSNetClassifier(PointModel):
     ) -> None:
         settings = settings_of(locals())
         inputs = make_inputs(extra_channels, normalize)
-        x = _global_features(_stages(inputs.cloud, settings)[-1])
+        x = _global_features(*_stages(inputs.cloud, settings, skips=False))
         scores = class_scores(x, num_classes, dropout, classifier_activation)
         super().__init__(inputs.tensors, scores, settings, name=name, **kwargs)
 
@@ -93,7 +93,7 @@ class PSNetSegmenter(PointModel):
     ) -> None:
         settings = settings_of(locals())
         inputs = make_inputs(extra_channels, normalize, num_categories)
-        *finer, (xyz, skip) = _stages(inputs.cloud, settings)
+        *finer, (xyz, skip) = _stages(inputs.cloud, settings, skips=True)
         x = inputs.with_category(_global_features((xyz, skip)))
         x = layers.FeaturePropagation((256, 256), name="propagation1")(x, skip=skip)
         for number, (queries, skip) in enumerate(reversed(finer), start=2):
@@ -111,30 +111,47 @@ class PSNetSegmenter(PointModel):
         super().__init__(inputs.tensors, scores, settings, name=name, **kwargs)
 
 
-def _stages(cloud: layers.CanonicalCloud, settings: dict[str, Any]) -> list[Level]:
+def _stages(cloud: layers.CanonicalCloud, settings: dict[str, Any], skips: bool) -> list[Level]:
+    """The last level and, with `skips`, those before it."""
     stages = arguments.one_of(
         "num_stages", settings["num_stages"], tuple(range(1, MOST_STAGES + 1))
     )
-    convs = arguments.positive_int("convs_per_stage", settings["convs_per_stage"])
-    width = arguments.positive_int("width", settings["width"])
-    conv_settings = {name: settings[name] for name in CONV_SETTINGS}
+    stages = arguments.positive_int("num_stages", stages)
     xyz, x, levels = cloud.xyz, cloud.features, []
-    for stage in range(1, arguments.positive_int("num_stages", stages) + 1):
-        if stage > 1:
-            kept = layers.FarthestPointSampling(stride=4, name=f"sampling{stage}")(xyz)
-            xyz = layers.Grouping(name=f"points{stage}")(xyz, kept)
-            x, width = layers.Grouping(name=f"features{stage}")(x, kept), 2 * width
-        near = layers.NearestNeighbors(settings["k"], name=f"nearest{stage}")(xyz)
-        half = max(width // 2, 1)
-        mlp = layers.NeighborMLP((half, half, width), assume_finite=True, name=f"mlp{stage}")
-        x, outputs = mlp(xyz, x, near), []
-        for number in range(1, convs + 1):
-            name = f"conv{stage}_{number}"
-            conv = layers.PSConv(width, **conv_settings, assume_finite=True, name=name)
-            outputs.append(x := conv(xyz, x, near))
-        x = keras.layers.Concatenate(name=f"stage{stage}")(outputs)
-        levels.append((xyz, x))
-    return levels
+    for stage in range(1, stages):
+        kept = layers.FarthestPointSampling(stride=4, name=f"sampling{stage + 1}")(xyz)
+        if skips:
+            levels.append((xyz, x := _stage(stage, xyz, x, settings)))
+            x = layers.Grouping(name=f"features{stage + 1}")(x, kept)
+        else:
+            x = _stage(stage, xyz, x, settings, kept)
+        xyz = layers.Grouping(name=f"points{stage + 1}")(xyz, kept)
+    return [*levels, (xyz, _stage(stages, xyz, x, settings))]
+
+
+def _stage(
+    stage: int,
+    xyz: keras.KerasTensor,
+    x: keras.KerasTensor,
+    settings: dict[str, Any],
+    at: keras.KerasTensor | None = None,
+) -> keras.KerasTensor:
+    """The joined outputs of a stage's convolutions, at all points or at some."""
+    convs = arguments.positive_int("convs_per_stage", settings["convs_per_stage"])
+    width = arguments.positive_int("width", settings["width"]) * 2 ** (stage - 1)
+    half = max(width // 2, 1)
+    options = {name: settings[name] for name in CONV_SETTINGS}
+    *inner, last = (
+        layers.PSConv(width, **options, assume_finite=True, name=f"conv{stage}_{number}")
+        for number in range(1, convs + 1)
+    )
+    near = layers.NearestNeighbors(settings["k"], name=f"nearest{stage}")(xyz)
+    mlp = layers.NeighborMLP((half, half, width), assume_finite=True, name=f"mlp{stage}")
+    x, outputs = mlp(xyz, x, near), []
+    for conv in inner:
+        x = conv(xyz, x, near)
+        outputs.append(x if at is None else layers.Grouping(name=f"{conv.name}_kept")(x, at))
+    return keras.layers.Concatenate(name=f"stage{stage}")([*outputs, last(xyz, x, near, at=at)])
 
 
 def _global_features(level: Level) -> keras.KerasTensor:

@@ -23,6 +23,12 @@ class Edges(NamedTuple):
     def tensor(self) -> tf.Tensor:
         return _group(self.table, self.indices) - self.centers[:, :, None]
 
+    def mapped(self, kernel: tf.Tensor) -> Edges:
+        """Stands for `tensor() @ kernel`."""
+        table = dense(self.table, kernel)
+        centers = table if self.centers is self.table else dense(self.centers, kernel)
+        return Edges(table, centers, self.indices)
+
     def fuses(self) -> bool:
         return backends.cpu_only_implementation(self.table.dtype) is native
 

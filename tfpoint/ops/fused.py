@@ -6,6 +6,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfpoint.ops import backends, native, placement, portable
+from tfpoint.ops.native import library
 
 
 class OctantRows(NamedTuple):
@@ -87,10 +88,20 @@ def dense(
     to the product while it is a matrix, where TensorFlow can fuse a bias and a ReLU into it.
     """
     depth, trailing = kernel.shape[:axes].num_elements(), kernel.shape[axes:].as_list()
-    y = tf.matmul(tf.reshape(x, [-1, depth]), tf.reshape(kernel, [depth, -1]))
+    multiply = native.dense if _native_product_pays(x, axes) else tf.matmul
+    y = multiply(tf.reshape(x, [-1, depth]), tf.reshape(kernel, [depth, -1]))
     shape = tf.shape(x)
     leading = [size or shape[axis] for axis, size in enumerate(x.shape[:-axes])]
     return tf.reshape(then(y) if then else y, leading + trailing)
+
+
+def _native_product_pays(x: tf.Tensor, axes: int) -> bool:
+    """It skips zeros only with AVX2, and one row a cloud would not repay its copy of the kernel."""
+    return (
+        x.shape.rank > axes + 1
+        and backends.cpu_only_implementation(x.dtype) is native
+        and library.vector_bits() == 256
+    )
 
 
 def dense_relu(x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, axes: int = 1) -> tf.Tensor:

@@ -50,6 +50,9 @@ CHECKS: dict[str, Callable[[tf.Tensor, tf.Tensor], Any]] = {
     "group": lambda xyz, values: ops.group(values, ops.knn(xyz, k=4).indices),
     "interpolate": lambda xyz, values: ops.interpolate(values, xyz, xyz + 0.03, lengths=LENGTHS),
     "top_k_pool": lambda _, values: ops.top_k_pool(values, 6, lengths=LENGTHS),
+    "dense": lambda _, values: fused.dense(
+        tf.nn.relu(values), tf.transpose(values[0, :70]) / values.shape[-1]
+    ),
     "OEConv's steps": _convolve,
     "PSConv's steps": _on_edges,
 }

@@ -29,7 +29,8 @@ class Learner:
         weights: np.ndarray,
     ) -> None:
         self.strategy, self.recipe, self.scale_loss = strategy, recipe, scale_loss
-        self.task, self.metric, self.weights = task, task.metric(), weights
+        self.metric, self.weights = task.metric(), weights
+        self.part_counts = task.description.part_counts
         with strategy.scope():
             self.network = build()
             self.optimizer = recipe.optimizer(steps_per_epoch)
@@ -57,7 +58,9 @@ class Learner:
         share, variables = 1 / self.strategy.num_replicas_in_sync, self.network.trainable_variables
         with tf.GradientTape() as tape:
             logits = self.network(inputs, training=True)
-            loss = share * batch_loss(self.task, self.recipe, inputs, labels, logits, self.weights)
+            loss = share * batch_loss(
+                self.part_counts, self.recipe, inputs, labels, logits, self.weights
+            )
             scaled = self.optimizer.scale_loss(loss)
         gradients = tape.gradient(scaled, variables)
         if self.scale_loss and share < 1:

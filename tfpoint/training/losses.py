@@ -1,5 +1,6 @@
 """What a training minimises."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -9,11 +10,10 @@ import tensorflow as tf
 from tfpoint import preprocessing
 from tfpoint.data import Split
 from tfpoint.training.recipes import CLASS_WEIGHTS, Recipe
-from tfpoint.training.tasks import Task
 
 
 def batch_loss(
-    task: Task,
+    part_counts: Sequence[int] | None,
     recipe: Recipe,
     inputs: Any,
     labels: tf.Tensor,
@@ -21,7 +21,6 @@ def batch_loss(
     weights: np.ndarray | float = 1.0,
 ) -> tf.Tensor:
     loss = mean_loss(labels, logits, recipe.label_smoothing, weights)
-    part_counts = task.description.part_counts
     if not part_counts or recipe.category_weight == 1:
         return loss
     own_logits = preprocessing.within_category(logits, inputs["category"], part_counts)

@@ -32,5 +32,6 @@ class Validation:
         """Returns the sum of the clouds' losses."""
         scores = self.model(inputs, training=False)
         self.metric.update_state(labels, scores)
-        loss = batch_loss(self.task, self.recipe, inputs, labels, tf.math.log(scores + 1e-30))
+        part_counts = self.task.description.part_counts
+        loss = batch_loss(part_counts, self.recipe, inputs, labels, tf.math.log(scores + 1e-30))
         return loss * tf.cast(tf.shape(labels)[0], loss.dtype)

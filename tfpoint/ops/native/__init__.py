@@ -81,6 +81,10 @@ def _factors(kernel: tf.Tensor) -> dict[str, Any]:
     return {"kernel": tf.cast(kernel, tf.float32), "rounded": kernel.dtype == tf.bfloat16}
 
 
+def dense(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    return OPS.tfpoint_dense(x, kernel)
+
+
 def moments(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     return OPS.tfpoint_moments(x)
 

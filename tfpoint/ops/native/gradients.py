@@ -76,6 +76,11 @@ def _top_k_pool(op: tf.Operation, grad: tf.Tensor, _indices: None) -> Gradients:
     return [features_grad, *[None] * len(lengths)]
 
 
+@tf.RegisterGradient("TfpointDense")
+def _dense(op: tf.Operation, grad: tf.Tensor) -> Gradients:
+    return list(OPS.tfpoint_dense_grad(*op.inputs, grad))
+
+
 @tf.RegisterGradient("TfpointMoments")
 def _moments(op: tf.Operation, *grads: tf.Tensor) -> Gradients:
     direct, *of_moments = grads

@@ -3,6 +3,8 @@
 import ctypes
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +47,16 @@ def vector_bits() -> int:
 
 def limit_vector_bits(bits: int) -> None:
     ctypes.CDLL(str(PATH)).TfpointLimitVectorBits(bits)
+
+
+@contextmanager
+def vector_bits_at_most(bits: int) -> Iterator[None]:
+    before = vector_bits()
+    limit_vector_bits(bits)
+    try:
+        yield
+    finally:
+        limit_vector_bits(before)
 
 
 if is_loaded() and (_bits := os.environ.get("TFPOINT_MAX_VECTOR_BITS", "").strip()):
