@@ -11,6 +11,13 @@
 #define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE2 | HWY_NEON_WITHOUT_AES))
 #define HWY_COMPILE_ALL_ATTAINABLE
 
+// From Clang 18 on, Highway 1.3 asks for the feature evex512, which Clang 22 dropped.
+#include "hwy/detect_compiler_arch.h"
+#if HWY_ARCH_X86 && HWY_COMPILER_CLANG >= 2200
+#undef HWY_COMPILER_CLANG
+#define HWY_COMPILER_CLANG 1700
+#endif
+
 #define TFPOINT_DISPATCH(Job)                                              \
   void tfpoint::cpu::Run(const Job& job, const Threads& threads) {         \
     using Kernel = void (*)(const Job&, const Threads&);                   \

@@ -1,7 +1,7 @@
 // Products whose left factor comes out of a ReLU, so that half of it or more is zero.
 //
 // A row of the product adds up only the rows of the right factor that its nonzeros pick. Terms are
-// added in the dense product's order, so either gives the same sums.
+// added in the dense product's order, so with a finite right factor either gives the same sums.
 #if defined(TFPOINT_CPU_SPARSE_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef TFPOINT_CPU_SPARSE_INL_H_
 #undef TFPOINT_CPU_SPARSE_INL_H_

@@ -146,8 +146,9 @@ void Cpu::RunCopies(int copies, const std::function<void()>& work) const {
   if (copies <= 1) return work();
   const auto team = std::make_shared<Team>(work);
   auto* pool = context_->device()->tensorflow_cpu_worker_threads()->workers;
-  for (int copy = 1; copy < copies; ++copy) pool->Schedule([team] { team->Help(); });
-  team->Lead();
+  team->Lead([&] {
+    for (int copy = 1; copy < copies; ++copy) pool->Schedule([team] { team->Help(); });
+  });
 }
 
 }  // namespace tfpoint

@@ -26,14 +26,15 @@ class Team {
       if (closed_) return;
       ++helpers_;
     }
-    Work();
+    Try(work_);
     const std::lock_guard lock(mutex_);
     if (--helpers_ == 0) all_done_.notify_one();
   }
 
   // Returns when all tasks are done, or throws what any copy threw.
-  void Lead() {
-    Work();
+  void Lead(const std::function<void()>& call_helpers) {
+    Try(call_helpers);
+    Try(work_);
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(500);
     while (helpers_ > 0 && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
     std::unique_lock lock(mutex_);
@@ -43,9 +44,9 @@ class Team {
   }
 
  private:
-  void Work() {
+  void Try(const std::function<void()>& step) {
     try {
-      work_();
+      step();
     } catch (...) {
       const std::lock_guard lock(mutex_);
       failure_ = std::current_exception();

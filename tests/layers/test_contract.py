@@ -68,6 +68,13 @@ def test_the_layers_that_no_default_model_holds_compile_under_xla(random):
     assert_allclose(tf.function(model, jit_compile=True)(points), model(points), atol=1e-4)
 
 
+def test_under_xla_a_point_that_there_is_not_gets_nan():
+    layer, xyz = layers.PSConv(4, k=2, degree=1), line(0, 1, 3)
+    expected = layer(xyz)[0, 2]
+    found = tf.function(lambda at: layer(xyz, at=at), jit_compile=True)(tf.constant([[2, 3]]))
+    assert_allclose(found[0], [expected, [np.nan] * 4], atol=1e-5)
+
+
 def test_xla_is_for_the_portable_backend(backend):
     assert layers.OEConv(4).supports_jit == (backend == "portable")
 
@@ -118,6 +125,7 @@ def test_rounded_coordinates_are_refused(policy, random):
         (lambda: layers.OEConv(8)(line(0, 1), line(0)), "as many clouds and points"),
         (lambda: layers.OEConv(8)(line(0), None, ops.knn(line(0), k=2)), "from OctantSearch"),
         (lambda: layers.PSConv(8)(line(0, 1), at=np.array([1])), r"at must have shape \[B, S\]"),
+        (lambda: layers.PSConv(8)(line(0), at=np.zeros((2, 1), int)), "at must have as many"),
         (lambda: layers.PSConv(8, activation="gelu"), "activation must be one of"),
         (lambda: layers.PSConv(8, projections=0), "projections must be a positive"),
         (lambda: layers.SetAbstraction(8, [0.1, 0.2], 4, [[4], [4]]), "an entry for each radius"),

@@ -75,12 +75,17 @@ class NeighborhoodLayer(PointLayer):
             local, features = unpadded(local, xyz), unpadded(features, xyz)
         if at is None:
             y = self.convolve(local, features, indices, training)
-        else:
-            at = arguments.integers("at", at)
-            if at.shape.rank != 2:
-                raise ValueError(f"at must have shape [B, S]; received {at.shape}.")
-            y, xyz = self.convolve_at(at, local, features, indices, training), ops.group(xyz, at)
-        return y if self.assume_finite else unpadded(y, xyz)
+            return y if self.assume_finite else unpadded(y, xyz)
+        at = arguments.integers("at", at)
+        if at.shape.rank != 2:
+            raise ValueError(f"at must have shape [B, S]; received {at.shape}.")
+        arguments.same_leading("at", at, "xyz", xyz, 1)
+        y = self.convolve_at(at, local, features, indices, training)
+        if self.assume_finite:
+            return y
+        # An index out of range that raised no error gathers NaN here, so its row stays NaN.
+        real = ops.group(tf.cast(coordinates.real_points(xyz), tf.float32)[..., None], at)
+        return tf.where(real == 0, tf.zeros([], y.dtype), y)
 
     def compute_output_shape(self, xyz_shape: Shape, at_shape: Shape | None = None) -> Shape:
         return (*(at_shape or xyz_shape)[:2], self.filters)

@@ -85,7 +85,7 @@ def dense(
     """Contracts the last `axes` of `x` with the first of `kernel`, as one matrix product.
 
     `tf.matmul` on a batch would hold a gradient of the kernel for each cloud. `then` is applied
-    to the product while it is a matrix, where TensorFlow can fuse a bias and a ReLU into it.
+    to the product while it is a matrix, where a bias and a ReLU can fuse into `tf.matmul`.
     """
     depth, trailing = kernel.shape[:axes].num_elements(), kernel.shape[axes:].as_list()
     multiply = native.dense if _native_product_pays(x, axes) else tf.matmul
